@@ -1,0 +1,1 @@
+"""An AI participant that knows when to speak."""

@@ -1,0 +1,50 @@
+"""The errors that chimein raises on purpose. Each message names the cause and, where there is one, the fix."""
+
+
+class ChimeinError(Exception):
+    """Base of every error below."""
+
+
+class InputError(ChimeinError, ValueError):
+    """A message, setting or file is malformed or past a stated limit."""
+
+
+class MissingExtraError(ChimeinError, ImportError):
+    """A feature needs an optional dependency."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f'{feature} needs the "{extra}" extra. In the chimein checkout, run: pip install ".[{extra}]"'
+        )
+
+
+class EngineError(ChimeinError):
+    """The model could not be loaded, reached or run."""
+
+
+class ContextOverflowError(EngineError):
+    """A prompt does not fit in the model's context."""
+
+
+class StoreError(ChimeinError):
+    """The journal could not be opened, read or written."""
+
+
+class SecondWriterError(StoreError):
+    """Someone else has appended to a room since it was opened here."""
+
+
+class RoomClosedError(ChimeinError):
+    """The room no longer takes input."""
+
+
+class RoomBusyError(ChimeinError):
+    """The room's mailbox is full. Nothing was stored: send the message again later."""
+
+
+class SlowSubscriberError(ChimeinError):
+    """A subscriber fell too far behind. It misses no stored event if it subscribes again after `cursor`."""
+
+    def __init__(self, cursor: int) -> None:
+        super().__init__(f"The subscriber fell too far behind. Subscribe again with after={cursor}.")
+        self.cursor = cursor

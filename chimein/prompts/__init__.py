@@ -1,0 +1,1 @@
+"""Chat templates and the escaping that keeps what people write as text."""
