@@ -1,4 +1,4 @@
-"""The errors that chimein raises on purpose. Each message names the cause and, where there is one, the fix."""
+"""The errors that chimein raises on purpose. Each message names the cause and any fix."""
 
 
 class ChimeinError(Exception):
@@ -42,9 +42,9 @@ class RoomBusyError(ChimeinError):
     """The room's mailbox is full. Nothing was stored: send the message again later."""
 
 
-class SlowSubscriberError(ChimeinError):
-    """A subscriber fell too far behind. It misses no stored event if it subscribes again after `cursor`."""
+class DelegateError(ChimeinError):
+    """Raised by a delegate that failed for a reason that people may be told."""
 
-    def __init__(self, cursor: int) -> None:
-        super().__init__(f"The subscriber fell too far behind. Subscribe again with after={cursor}.")
-        self.cursor = cursor
+
+class DeclinedError(DelegateError):
+    """Raised by a delegate that the question does not suit. The agent then answers for itself."""

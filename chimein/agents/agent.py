@@ -1,0 +1,64 @@
+"""An agent: who it is, and whom it can ask."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from chimein.agents.delegate import Delegate
+from chimein.errors import InputError
+from chimein.prompts.template import Thinking
+
+MAX_NAME = 200
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A participant that a model plays. One `Agent` may sit in any number of rooms."""
+
+    name: str
+    instructions: str = ""
+    _: KW_ONLY
+    delegates: Sequence[Delegate | Callable[..., Any]] = ()
+    aliases: Sequence[str] = ()
+    """Other names that people call it by."""
+    talkativeness: float | None = None
+    """From 0 (only when asked) to 1. By default, the room's."""
+    thinking: Thinking = False
+    """Whether a model that can reason does so, or with how much effort."""
+    temperature: float = 0.0
+    max_tokens: int = 400
+    check_in_after: float | None = None
+    """Seconds of quiet after which it may speak unasked."""
+    delegates_by_name: dict[str, Delegate] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        check_name("An agent's name", self.name)
+        delegates = [each if isinstance(each, Delegate) else Delegate(each) for each in self.delegates]
+        by_name = {delegate.name: delegate for delegate in delegates}
+        problems = {
+            "two delegates have one name": len(by_name) < len(delegates),
+            "aliases must be a list of names": isinstance(self.aliases, str),
+            "talkativeness must be from 0 to 1": not 0 <= (self.talkativeness or 0) <= 1,
+            "thinking must be true, false, low, medium or high": self.thinking
+            not in (True, False, "low", "medium", "high"),
+            "temperature cannot be negative": not self.temperature >= 0,
+            "max_tokens must be at least 1": self.max_tokens < 1,
+            "check_in_after must be above 0": self.check_in_after is not None and not self.check_in_after > 0,
+        }
+        if found := [problem for problem, present in problems.items() if present]:
+            raise InputError(f"Agent {self.name!r}: {'; '.join(found)}.")
+        object.__setattr__(self, "delegates", tuple(delegates))
+        object.__setattr__(self, "delegates_by_name", by_name)
+
+
+def check_name(what: str, name: object) -> None:
+    """Refuse a name or id that is blank, overlong or not text."""
+    if not isinstance(name, str) or not name.strip() or len(name) > MAX_NAME:
+        raise InputError(f"{what} must be text of 1 to {MAX_NAME} characters, not {name!r:.60}.")
+    if name != well_formed(name):
+        raise InputError(f"{what} is not valid Unicode: {name!r:.60}.")
+
+
+def well_formed(text: str) -> str:
+    """`text` with any lone surrogate replaced. Neither a tokenizer nor the journal can take one."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,145 @@
+"""Reads a question in English words or symbols as a row of numbers and operators."""
+
+import re
+from fractions import Fraction
+
+from chimein.errors import DeclinedError, DelegateError
+
+MAX_QUESTION = 2000
+MAX_DIGITS = 1000
+
+Token = Fraction | str
+
+# Each operator's spellings, as patterns. Where one begins like another, the longer comes first.
+_OPERATORS = {
+    "^": r"\*\*|\^|(?:raised )?to the power(?: of)?|raised to(?: the)?|to the",
+    "*": r"[*×·]|x|times|multiplied (?:by|with)",
+    "/": r"[/÷]|divided by|over",
+    "+": r"\+|plus|added to",
+    "-": r"[-−–]|minus|negative|take away",
+    "mod": r"modulo|mod",
+    "%": r"%|per ?cent(?:age)?",
+    "²": r"²|squared",
+    "³": r"³|cubed",
+    "!": r"!(?=\s*(?:$|[-+*×/÷)?=]|\s\w))",
+    "factorial": r"factorial(?: of)?",
+    "sqrt": r"√|sqrt(?: of)?|square root(?: of)?",
+    "cbrt": r"∛|cube root(?: of)?",
+    "square": r"square(?: of)?",
+    "cube": r"cube(?: of)?",
+    "twice": r"twice|double",
+    "triple": r"triple",
+    "sum": r"sum(?: of)?|total of|add(?: up)?",
+    "product": r"product of|multiply",
+    "difference": r"difference (?:between|of)",
+    "quotient": r"quotient of|divide|split",
+    "subtract": r"subtract",
+    "mean": r"(?:average|mean) of",
+    "remainder": r"remainder (?:of|when)",
+    "increased": r"increased by",
+    "decreased": r"(?:decreased|reduced) by",
+    "off": r"off(?: of)?",
+    "of": r"of",
+    "from": r"from",
+    "and": r"and|by|to|with|between|into|,(?= ?[-−\d])",
+    "(": r"[(\[]",
+    ")": r"[)\]]",
+}
+_FILLER = (
+    r"(?:result|value|answer) (?:of|to|for)|what['’]?s|what|how much|work out|tell me|give me|can you|"
+    r"could you|do (?:you|i|we) get|if you|when you|equal to|equals?|is|are|does|makes?|the|an?|please|"
+    r"calculate|compute|evaluate|find|exactly|exact|dollars?|euros?|pounds?|[$€£¥?=:,.\s]"
+)
+_SMALL = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"]
+_SMALL += ["twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"]
+_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
+_UNITS = {word: value for value, word in enumerate(_SMALL)} | {
+    word: 20 + 10 * n for n, word in enumerate(_TENS)
+}
+_SCALES = {
+    "dozen": 12,
+    "hundred": 100,
+    "thousand": 10**3,
+    "million": 10**6,
+    "billion": 10**9,
+    "trillion": 10**12,
+}
+_PARTS = {"half": 2, "third": 3, "quarter": 4, "fifth": 5, "eighth": 8, "tenth": 10}
+
+
+def _whole_words(spellings: str) -> str:
+    """Matches where neither end of the match splits a word."""
+    inside_word = "(?<=[a-z])[a-z]"
+    return f"(?!{inside_word})(?:{spellings})(?!{inside_word})"
+
+
+_DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+"
+_UNIT, _SCALE = _whole_words("|".join(_UNITS)), _whole_words("|".join(_SCALES))
+_NUMBER = re.compile(
+    rf"(?P<digits>{_DIGITS})(?:e(?P<exponent>[-+]?\d+)|(?:st|nd|rd|th)(?: power)?)?(?P<scales>(?: {_SCALE})*)"
+    rf"|(?P<words>(?:{_UNIT}|{_SCALE})(?:[- ]{_UNIT}| {_SCALE}(?: and(?= {_UNIT}))?)*)"
+)
+_PART = re.compile(rf"(?:({_UNIT})[- ])?({'|'.join(_PARTS)})s?(?: of\b|\b)")
+_OPERATOR = re.compile("|".join(f"({_whole_words(spellings)})" for spellings in _OPERATORS.values()))
+_SKIPPED = re.compile(_whole_words(_FILLER))
+_PERCENT_OF_WHAT = re.compile(r"what per ?cent(?:age)? of (?P<whole>.+) is (?P<part>[^?]+)\??")
+_IS_WHAT_PERCENT = re.compile(r"(?P<part>.+) (?:is what|as a) per ?cent(?:age)? of (?P<whole>[^?]+)\??")
+
+
+def read(question: str) -> list[Token]:
+    """Any word that is not understood declines the question: skipping it could change the meaning."""
+    if len(question) > MAX_QUESTION:
+        raise DelegateError(f"The calculator takes questions of up to {MAX_QUESTION:,} characters.")
+    text = " ".join(question.lower().split())
+    if share := _PERCENT_OF_WHAT.fullmatch(text) or _IS_WHAT_PERCENT.fullmatch(text):
+        text = f"100 * ({share['part']}) / ({share['whole']})"
+    if unclear := re.search(r"\d+,(?!\d{3}(?!\d))\d+|\d{4,},\d+|\b0,\d+", text):
+        raise DelegateError(f"{unclear[0]} is ambiguous. Write decimals with a point, as in 1.5.")
+    tokens: list[Token] = []
+    at = 0
+    while at < len(text):
+        if found := _PART.match(text, at):
+            tokens += [Fraction(_UNITS[found[1] or "one"], _PARTS[found[2]])]
+            tokens += ["of"] if found[0].endswith(" of") else []
+        elif found := _NUMBER.match(text, at):
+            tokens.append(_number(found))
+        elif found := _OPERATOR.match(text, at):
+            tokens.append(list(_OPERATORS)[(found.lastindex or 1) - 1])
+        elif not (found := _SKIPPED.match(text, at)):
+            raise DeclinedError(
+                f"That is not plain arithmetic: the calculator stopped at {text[at:].split()[0]!r}."
+            )
+        at = found.end()
+    return tokens
+
+
+def _number(found: re.Match[str]) -> Fraction:
+    if found["words"]:
+        return Fraction(_spelled(re.findall(r"[a-z]+", found["words"].replace(" and", ""))))
+    exponent = int(found["exponent"] or 0)
+    if len(found["digits"]) + abs(exponent) > MAX_DIGITS:
+        raise too_large()
+    value = Fraction(found["digits"].replace(",", "")) * Fraction(10) ** exponent
+    for scale in found["scales"].split():
+        value *= _SCALES[scale]
+    return value
+
+
+def _spelled(words: list[str]) -> int:
+    total = group = 0
+    for word in words:
+        if word in _SCALES and _SCALES[word] < 1000:
+            group = (group or 1) * _SCALES[word]
+        elif word in _SCALES:
+            if 0 < total < _SCALES[word]:  # "a thousand million"
+                total, group = 0, total + group
+            total, group = total + (group or 1) * _SCALES[word], 0
+        elif group % 100 and (group % 10 or group % 100 < 20 or _UNITS[word] > 9):  # "nineteen eighty"
+            raise DeclinedError(f"The calculator cannot read {' '.join(words)!r} as one number.")
+        else:
+            group += _UNITS[word]
+    return total + group
+
+
+def too_large() -> DelegateError:
+    return DelegateError(f"That is too large: the calculator stops at {MAX_DIGITS:,} digits.")

@@ -1,0 +1,86 @@
+"""Delegates: the functions that an agent hands questions to."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import anyio
+
+from chimein.engines import Engine
+from chimein.errors import InputError
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A delegate's answer: `text` for the model, and `media` (URLs or data URIs) for clients alone."""
+
+    text: str
+    media: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """What a delegate receives if it has a parameter named `job`."""
+
+    id: str
+    room: str
+    asker: str
+    conversation: Sequence[tuple[str, str]]
+    """The latest lines, as (speaker, text)."""
+    engine: Engine
+    progress: Callable[[str], None]
+    """Tells subscribers how the work is going. It may be called from any thread."""
+
+
+@dataclass(frozen=True)
+class Delegate:
+    """A function from a question to an answer, sync or async. Its docstring is the default description."""
+
+    function: Callable[..., Any]
+    _: KW_ONLY
+    name: str = ""
+    description: str = ""
+    examples: Sequence[str] = ()
+    """Questions that it suits. They guide the model and the router."""
+    timeout: float = 120.0
+    idempotent: bool = False
+    """Whether a job that a restart interrupted may be run again."""
+    side_effects: bool = False
+    """If so, it gets only the questions that clearly match it."""
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InputError(f"A delegate must be callable, and {self.function!r} is not.")
+        plain = getattr(self.function, "func", self.function)  # A partial has neither name nor docstring.
+        name = self.name or getattr(plain, "__name__", type(plain).__name__)
+        description = " ".join((self.description or inspect.getdoc(plain) or "").split("\n\n")[0].split())
+        if not description:
+            raise InputError(f"The delegate {name!r} needs a docstring or a description of what it answers.")
+        if not self.timeout > 0:
+            raise InputError(f"The timeout of {name!r} must be above 0 seconds, not {self.timeout}.")
+        try:
+            inspect.signature(self.function).bind("question", **self._extras(None))
+        except TypeError as error:
+            raise InputError(f"The delegate {name!r} must take one question, as text: {error}.") from error
+        object.__setattr__(self, "name", name)
+        object.__setattr__(self, "description", description)
+
+    async def ask(self, question: str, job: Job) -> Answer:
+        """Run the function. A sync one gets a thread, which is left behind if the job is cancelled."""
+        extras = self._extras(job)
+        if inspect.iscoroutinefunction(self.function):
+            answer = self.function(question, **extras)
+        else:
+            answer = await anyio.to_thread.run_sync(
+                lambda: self.function(question, **extras),
+                abandon_on_cancel=True,
+                # The shared limiter would let forty slow delegates stall the journal. Rooms cap their jobs.
+                limiter=anyio.CapacityLimiter(1),
+            )
+        if inspect.isawaitable(answer):
+            answer = await answer
+        return answer if isinstance(answer, Answer) else Answer("Done." if answer is None else str(answer))
+
+    def _extras(self, job: Job | None) -> dict[str, Job | None]:
+        return {"job": job} if "job" in inspect.signature(self.function).parameters else {}

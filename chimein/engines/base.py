@@ -1,0 +1,66 @@
+"""The one interface through which the runtime drives a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Self
+
+from chimein import parsers
+from chimein.prompts.template import ChatMessage, Thinking, ToolSchema
+
+Emit = Callable[[parsers.Event], None]
+
+
+class Priority(IntEnum):
+    """Lower goes first."""
+
+    LIVE = 0
+    DELEGATE = 1
+    BACKGROUND = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A conversation for the model to continue."""
+
+    messages: Sequence[ChatMessage]
+    key: str = ""
+    """Names the conversation, so that its cache is found again. Without one, no cache is kept."""
+    start: str = ""
+    """Text that the answer should begin with. Engines that can force it do so, and emit it as content."""
+    max_tokens: int = 400
+    reasoning_tokens: int = 4096
+    """Allowed on top of `max_tokens` when the model reasons."""
+    temperature: float = 0.0
+    thinking: Thinking = False
+    tools: Sequence[ToolSchema] = ()
+    priority: Priority = Priority.LIVE
+
+
+class Engine(ABC):
+    """A model, wherever it runs. Cancelling any call frees what it held. Failures are `EngineError`s."""
+
+    name: str
+    context: int = 8192
+    """How many tokens a prompt and its output may hold together."""
+
+    @abstractmethod
+    async def generate(self, request: Request, emit: Emit) -> bool:
+        """Pass each parsed piece of the output to `emit`. Return False if the token limit cut it short."""
+
+    async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
+        """How likely the answer is to begin with each choice, summing to 1. None if it cannot be scored."""
+        return None
+
+    async def warm(self, request: Request) -> None:  # noqa: B027
+        """Fill the cache for a prompt that is likely to be continued soon."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Release the model or the connections."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()

@@ -1,0 +1,120 @@
+"""The embedded engine: loads a model, and passes work between the event loop and the model's thread."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import torch
+from torch import Tensor
+from transformers import AutoModelForCausalLM, PreTrainedModel
+
+from chimein.engines.base import Request
+from chimein.engines.embedded.forward import Forward
+from chimein.engines.embedded.scheduler import Job, Scheduler
+from chimein.engines.token_level import EmitIds, TokenEngine, cannot_load, load_template
+from chimein.errors import EngineError
+from chimein.prompts.template import ChatTemplate
+
+DEFAULT_CACHE_BYTES = 3 * 2**30
+
+
+class TransformersEngine(TokenEngine):
+    """Keeps a KV cache for each request key within `cache_bytes`, and reads only the tokens that are new.
+
+    The engine takes `model` over: it replaces its attention, so the model cannot be called directly.
+    """
+
+    def __init__(
+        self, model: PreTrainedModel, template: ChatTemplate, *, cache_bytes: int | None = None
+    ) -> None:
+        context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or self.context
+        super().__init__(model.name_or_path or "the model", template, context)
+        stops = model.generation_config.eos_token_id
+        self._stops = {template.tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
+        if cache_bytes is None:
+            on_cuda = model.device.type == "cuda"
+            cache_bytes = torch.cuda.mem_get_info(model.device)[0] // 2 if on_cuda else DEFAULT_CACHE_BYTES
+        step_tokens = 64 if model.device.type == "cpu" else 2048
+        self.scheduler = Scheduler(
+            Forward(model.train(False)), cache_bytes=cache_bytes, step_tokens=step_tokens
+        )
+
+    @classmethod
+    def load(
+        cls,
+        model: str,
+        *,
+        device: str = "cpu",
+        dtype: str | None = None,
+        cache_bytes: int | None = None,
+        format: str | None = None,
+    ) -> "TransformersEngine":
+        """Load from a folder or the Hugging Face Hub. This blocks."""
+        template = load_template(model, format)
+        try:
+            weights: Any = AutoModelForCausalLM.from_pretrained(
+                model, dtype=dtype or ("float32" if device == "cpu" else "auto"), trust_remote_code=False
+            )
+            return cls(weights.to(device), template, cache_bytes=cache_bytes)
+        except (
+            OSError,
+            ValueError,
+            RuntimeError,
+            AssertionError,
+        ) as error:  # torch asserts that CUDA exists.
+            raise cannot_load(model, error) from error
+
+    async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:
+        scores: list[float] = []
+
+        def choose(logits: Tensor) -> None:
+            scores.extend(logits.float().log_softmax(-1)[list(wanted)].tolist())
+
+        await self._run(request, ids, choose, lambda _: None)
+        return scores
+
+    async def continue_ids(self, request: Request, ids: list[int], emit: EmitIds) -> bool:
+        def choose(logits: Tensor) -> int | None:
+            if request.temperature > 0:
+                token = int(torch.multinomial((logits.float() / request.temperature).softmax(-1), 1))
+            else:
+                token = int(logits.argmax())
+            return None if token in self._stops else token
+
+        return await self._run(request, ids, choose, emit) < request.max_tokens
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(self.scheduler.close)
+
+    async def _run(
+        self, request: Request, ids: list[int], choose: Callable[[Tensor], int | None], emit: EmitIds
+    ) -> int:
+        """Run one job, and return how many tokens it produced."""
+        loop = anyio.lowlevel.current_token()
+        send, receive = anyio.create_memory_object_stream[int | Exception | None](request.max_tokens + 1)
+        produced = 0
+
+        def post(item: int | Exception | None) -> None:
+            with suppress(anyio.RunFinishedError, anyio.ClosedResourceError, anyio.BrokenResourceError):
+                anyio.from_thread.run_sync(send.send_nowait, item, token=loop)
+
+        def step(logits: Tensor) -> int | None:
+            nonlocal produced
+            if (token := choose(logits)) is not None:
+                produced += 1
+                post(token)
+            return token if produced < request.max_tokens else None
+
+        job = Job(request.key, list(ids), request.priority, step, post)
+        with send, receive:
+            try:
+                self.scheduler.submit(job)
+                while isinstance(item := await receive.receive(), int):
+                    emit([item])
+            finally:
+                job.cancelled = True
+        if item is not None:
+            raise EngineError(f"{self.name} failed: {item!r}") from item
+        return produced

@@ -1,0 +1,129 @@
+"""What every engine that takes token ids shares: prompts, one-pass decisions, forced starts and parsing."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from chimein import parsers
+from chimein.engines.base import Emit, Engine, Request
+from chimein.errors import ContextOverflowError, EngineError
+from chimein.prompts.template import ChatTemplate
+
+EmitIds = Callable[[Sequence[int]], None]
+
+# Less room than this for the output counts as a prompt that does not fit.
+MIN_OUTPUT_TOKENS = 64
+# No tokenizer averages more on real text, so a prompt beyond it is refused without being encoded.
+MAX_CHARACTERS_PER_TOKEN = 16
+
+
+class TokenEngine(Engine):
+    """Subclasses supply two operations on token ids."""
+
+    def __init__(self, name: str, template: ChatTemplate, context: int) -> None:
+        self.name = name
+        self.template = template
+        self.context = context
+
+    @abstractmethod
+    async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:
+        """The log-probability of each wanted token coming next, from one forward pass."""
+
+    @abstractmethod
+    async def continue_ids(self, request: Request, ids: list[int], emit: EmitIds) -> bool:
+        """Generate up to `request.max_tokens` ids. Return False if that limit ended the output."""
+
+    async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
+        prompt, opener = self._render(request)
+        if opener is None:
+            return None
+        # Choices such as `</silence>` and `</response>` share their first tokens. With those in the
+        # prompt, the very next token tells them apart.
+        first, *others = encoded = [self._encode(prompt + opener + choice, request) for choice in choices]
+        shared = min(common_prefix(first, other) for other in others)
+        wanted = [ids[shared] for ids in encoded if len(ids) > shared]
+        if len(set(wanted)) < len(choices):
+            return None
+        logprobs = await self.next_logprobs(request, first[:shared], wanted)
+        weights = [math.exp(logprob - max(logprobs)) for logprob in logprobs]
+        return [weight / sum(weights) for weight in weights]
+
+    async def generate(self, request: Request, emit: Emit) -> bool:
+        prompt, opener = self._render(request)
+        forced = opener + request.start if opener is not None and request.start else ""
+        ids = self._encode(prompt + forced, request)
+        allowed = request.max_tokens + (request.reasoning_tokens if opener is None else 0)
+        parser = parsers.TokenParser(
+            self.template.format,
+            self.template.tokenizer.backend_tokenizer,
+            thinking=parsers.opens_reasoning(self.template.format, prompt),
+            tools=list(request.tools),
+        )
+
+        def parse(new_ids: Sequence[int]) -> None:
+            for event in parser.feed(new_ids):
+                emit(event)
+
+        parse(self.template.tokens.encode(forced))
+        limited = replace(request, max_tokens=min(allowed, self.context - len(ids)))
+        complete = await self.continue_ids(limited, ids, parse)
+        for event in parser.finish():
+            emit(event)
+        return complete
+
+    async def warm(self, request: Request) -> None:
+        ids = self._encode(self._render(request)[0], request)
+        await self.next_logprobs(request, ids, ids[-1:])
+
+    def _render(self, request: Request) -> tuple[str, str | None]:
+        """The prompt, and the text that opens its answer; None where the model has to reason first."""
+        template = self.template
+        prompt = template.render(request.messages, request.tools, request.thinking)
+        if parsers.may_reason(template.format, template.source, prompt):
+            return prompt, None
+        return prompt, parsers.answer_opener(template.format, prompt)
+
+    def _encode(self, prompt: str, request: Request) -> list[int]:
+        size = f"{len(prompt):,} characters"
+        if len(prompt) <= self.context * MAX_CHARACTERS_PER_TOKEN:
+            ids = self.template.tokens.encode(prompt)
+            if len(ids) + min(request.max_tokens, MIN_OUTPUT_TOKENS) <= self.context:
+                return ids
+            size = f"{len(ids):,} tokens"
+        raise ContextOverflowError(
+            f"The prompt has {size}, and the context of {self.name} holds {self.context:,} tokens."
+        )
+
+
+def common_prefix(first: list[int], second: list[int]) -> int:
+    """How many leading ids the two share."""
+    low, high = 0, min(len(first), len(second))
+    while low < high:  # Slices compare at C speed, which an element-by-element loop does not.
+        middle = (low + high + 1) // 2
+        if first[low:middle] == second[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def load_template(model: str, format: str | None = None) -> ChatTemplate:
+    """Fetch a model's tokenizer and template, from a folder or the Hugging Face Hub. This blocks."""
+    from transformers import AutoTokenizer, PreTrainedConfig, TokenizersBackend
+
+    try:
+        model_type = PreTrainedConfig.get_config_dict(model)[0].get("model_type")
+        tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise cannot_load(model, error) from error
+    if not isinstance(tokenizer, TokenizersBackend):
+        raise EngineError(f"{model!r} has no tokenizer.json. Serve it behind a chat server instead.")
+    return ChatTemplate(tokenizer, model_type, format)
+
+
+def cannot_load(model: str, error: BaseException) -> EngineError:
+    reason = (str(error).strip() or type(error).__name__).splitlines()[0]
+    return EngineError(
+        f"Cannot load the model {model!r}, which must be a folder or a Hugging Face name: {reason}"
+    )

@@ -1,0 +1,48 @@
+"""A vLLM server, driven with token ids through its completions call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from chimein.engines.base import Request
+from chimein.engines.http import Server
+from chimein.engines.token_level import EmitIds, TokenEngine
+from chimein.prompts.template import ChatTemplate
+
+
+class VllmServerEngine(TokenEngine):
+    """The server's prefix cache keeps each room's prompt, and hanging up aborts a request."""
+
+    def __init__(self, server: Server, name: str, template: ChatTemplate, context: int) -> None:
+        super().__init__(name, template, context)
+        self._server = server
+
+    async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:
+        def read(reply: Any) -> list[float]:
+            scores = reply["choices"][0]["logprobs"]["top_logprobs"][0]
+            return [float(scores[f"token_id:{token}"]) for token in wanted]
+
+        scoring = {"logprobs": 0, "logprob_token_ids": list(wanted), "return_tokens_as_token_ids": True}
+        return await self._server.post("completions", self._body(request, ids, max_tokens=1, **scoring), read)
+
+    async def continue_ids(self, request: Request, ids: list[int], emit: EmitIds) -> bool:
+        def take(choice: Any) -> bool:
+            new_ids = choice.get("token_ids") or []
+            emit(new_ids[:-1] if choice.get("finish_reason") == "stop" else new_ids)  # Less the stop token.
+            return True
+
+        body = self._body(
+            request, ids, max_tokens=request.max_tokens, return_token_ids=True, skip_special_tokens=False
+        )
+        return await self._server.stream("completions", body, take) != "length"
+
+    async def aclose(self) -> None:
+        await self._server.aclose()
+
+    def _body(self, request: Request, ids: list[int], **fields: Any) -> dict[str, Any]:
+        return {
+            "model": self.name,
+            "prompt": ids,
+            "temperature": request.temperature,
+            "priority": int(request.priority),
+            **fields,
+        }

@@ -1,0 +1,88 @@
+"""vLLM in this process, through `AsyncLLM`."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import aclosing
+from typing import Any
+from uuid import uuid4
+
+import anyio
+
+from chimein.engines.base import Request
+from chimein.engines.token_level import EmitIds, TokenEngine, load_template
+from chimein.errors import EngineError, MissingExtraError
+from chimein.prompts.template import ChatTemplate
+
+ABORT_SECONDS = 5
+# vLLM refuses to start unless one prompt of the full length fits in memory, and some models declare 256K.
+DEFAULT_MAX_CONTEXT = -1  # The longest that fits.
+
+
+class VllmEngine(TokenEngine):
+    """vLLM batches the rooms and keeps their prompts in its prefix cache. It needs asyncio."""
+
+    def __init__(self, llm: Any, name: str, template: ChatTemplate) -> None:
+        super().__init__(name, template, llm.model_config.max_model_len)
+        self._llm = llm
+
+    @classmethod
+    def load(cls, model: str, *, format: str | None = None, **engine_args: Any) -> "VllmEngine":
+        """Start vLLM; `engine_args` go to its `AsyncEngineArgs`. This blocks."""
+        try:
+            from vllm import AsyncEngineArgs
+            from vllm.v1.engine.async_llm import AsyncLLM
+        except ModuleNotFoundError as error:
+            raise MissingExtraError("Running vLLM in process", "vllm") from error
+        template = load_template(model, format)
+        defaults = {
+            "enable_prefix_caching": True,
+            "scheduling_policy": "priority",
+            "max_model_len": DEFAULT_MAX_CONTEXT,
+            "disable_log_stats": True,
+        }
+        try:
+            llm = AsyncLLM.from_engine_args(AsyncEngineArgs(model=model, **defaults | engine_args))
+        except Exception as error:
+            raise EngineError(f"vLLM could not start with {model!r}: {error}") from error
+        return cls(llm, model, template)
+
+    async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:
+        last = await self._run(request, ids, lambda _: None, max_tokens=1, logprob_token_ids=list(wanted))
+        return [last.logprobs[0][token].logprob for token in wanted]
+
+    async def continue_ids(self, request: Request, ids: list[int], emit: EmitIds) -> bool:
+        def take(output: Any) -> None:
+            emit(output.token_ids[:-1] if output.finish_reason == "stop" else output.token_ids)
+
+        last = await self._run(request, ids, take, max_tokens=request.max_tokens)
+        return bool(last.finish_reason == "stop")
+
+    async def aclose(self) -> None:
+        self._llm.shutdown()
+
+    async def _run(
+        self, request: Request, ids: list[int], take: Callable[[Any], None], **sampling: Any
+    ) -> Any:
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+        params = SamplingParams(
+            temperature=request.temperature, detokenize=False, output_kind=RequestOutputKind.DELTA, **sampling
+        )
+        request_id = uuid4().hex
+        stream: AsyncIterator[Any] = self._llm.generate(
+            {"prompt_token_ids": ids}, params, request_id, priority=int(request.priority)
+        )
+        last = None
+        try:
+            async with aclosing(stream):  # type: ignore[type-var]
+                async for output in stream:
+                    take(last := output.outputs[0])
+        except anyio.get_cancelled_exc_class():
+            # vLLM aborts from inside the cancelled task, where anyio cancels that await as well.
+            with anyio.move_on_after(ABORT_SECONDS, shield=True):
+                await self._llm.abort(request_id)
+            raise
+        except Exception as error:
+            raise EngineError(f"vLLM failed: {error!r}") from error
+        if last is None or last.finish_reason not in ("stop", "length"):
+            raise EngineError("vLLM aborted the request.")
+        return last

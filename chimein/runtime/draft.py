@@ -1,0 +1,81 @@
+"""A turn in progress, and the rules for what people may hear of it so far."""
+
+import re
+from dataclasses import dataclass, field
+
+from chimein.actions import Action
+from chimein.parsers import ActionParser
+from chimein.runtime.events import Result
+from chimein.runtime.seat import Batch, Seat
+from chimein.runtime.signals import Route, Think
+
+_FIGURE = re.compile(r"(?:(?<![\w)%])-)?\d+(?:[.,]\d+)*")
+
+
+@dataclass(slots=True)
+class Draft:
+    """Never stored: after a crash, the turn is taken again."""
+
+    seat: Seat
+    batch: Batch
+    work: Think | Route
+    restarts: int = 0
+    skipped_lines: int = 0
+    """How many of the oldest lines were left out to make the prompt fit."""
+    insisted: bool = False
+    p_model: float | None = None
+    parser: ActionParser = field(default_factory=ActionParser)
+    reasoned: bool = False
+    streamed: str = ""
+    held: str = ""
+    action: Action | None = None
+
+    @property
+    def result(self) -> Result | None:
+        fact = self.batch.lead.fact
+        return fact if isinstance(fact, Result) else None
+
+    @property
+    def must_answer(self) -> bool:
+        return self.batch.lead.verdict is True
+
+    def feed(self, content: str) -> str:
+        """Take model output, and return the speech to stream now. Speech cannot be taken back, so it is
+        held while it may yet prove to be a repeat, or to garble a result."""
+        self.held += self.parser.feed(content)
+        if not self.streamed and (self._figures_matter() or self._unasked_start_of_old_reply()):
+            return ""
+        speech, self.held = self.held, ""
+        self.streamed += speech
+        return speech
+
+    def is_repeat(self, text: str) -> bool:
+        return not self.streamed and not self.batch.lead.wants_answer and text in self.seat.replies
+
+    def keeps_figures(self, text: str) -> bool:
+        """Whether `text` carries the result's figure as it was given, and makes up no other."""
+        if not self.result or not self._figures_matter():
+            return True
+        said = _figures(text)
+        answers = _figures(re.split("[=≈]", self.result.text)[-1]) or _figures(self.result.text)
+        answers = answers - _figures(self.result.question) or answers
+        known = _figures(f"{self.result.text} {self.result.question} {self.result.asker}")
+        return said <= known and bool(said & answers or not self.result.ok)
+
+    def _figures_matter(self) -> bool:
+        """A failure counts too, since a small model may cover it with a figure of its own."""
+        result = self.result
+        return (
+            result is not None
+            and result.outcome != "declined"
+            and (not result.ok or bool(_figures(result.text)))
+        )
+
+    def _unasked_start_of_old_reply(self) -> bool:
+        return not self.batch.lead.wants_answer and any(
+            old.startswith(self.held) for old in self.seat.replies
+        )
+
+
+def _figures(text: str) -> set[str]:
+    return set(_FIGURE.findall(text.replace("−", "-")))

@@ -1,0 +1,99 @@
+"""Carrying out the core's effects. However the work fails, the core gets an input that says so."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import anyio
+
+from chimein import parsers
+from chimein.actions import RESPONSE, SILENCE
+from chimein.agents import Job
+from chimein.agents.agent import well_formed
+from chimein.agents.routing import choose_delegate
+from chimein.engines import Engine, Request
+from chimein.errors import ChimeinError, ContextOverflowError, DeclinedError, DelegateError
+from chimein.log import log
+from chimein.runtime.events import Outcome
+from chimein.runtime.signals import (
+    Failed,
+    Finished,
+    Generated,
+    Input,
+    JobEnded,
+    JobProgressed,
+    Route,
+    Routed,
+    RunJob,
+    Scored,
+    Think,
+)
+
+Post = Callable[[Input], None]
+
+MAX_RESULT_CHARACTERS = 1_000_000
+
+
+async def think(engine: Engine, work: Think, post: Post) -> None:
+    def relay(event: parsers.Event) -> None:
+        if isinstance(event, parsers.Content | parsers.Reasoning):
+            post(Generated(work.turn, well_formed(event.text), isinstance(event, parsers.Reasoning)))
+
+    request = work.request
+    try:
+        if work.needs is not None and (scores := await engine.score(request, (RESPONSE, SILENCE))):
+            post(Scored(work.turn, scores[0]))
+            if scores[0] < work.needs:
+                post(Generated(work.turn, SILENCE))
+                return
+            request = replace(request, start=RESPONSE)
+        post(Finished(work.turn, await engine.generate(request, relay)))
+    except Exception as error:
+        post(Failed(work.turn, describe(error), isinstance(error, ContextOverflowError)))
+
+
+async def route(work: Route, post: Post) -> None:
+    try:
+        post(Routed(work.turn, await choose_delegate(work.agent, work.question)))
+    except Exception as error:
+        post(Failed(work.turn, f"Could not choose a delegate. {describe(error)}"))
+
+
+async def run_job(engine: Engine, work: RunJob, post: Post) -> None:
+    started, loop, loop_thread = work.delegation, anyio.lowlevel.current_token(), threading.get_ident()
+
+    def progress(text: str) -> None:
+        report = partial(post, JobProgressed(started.job, well_formed(str(text))))
+        if threading.get_ident() == loop_thread:
+            report()
+        else:
+            anyio.from_thread.run_sync(report, token=loop)
+
+    job = Job(started.job, started.room, started.asker, work.conversation, engine, progress)
+    outcome: Outcome = "answered"
+    media: tuple[str, ...] = ()
+    try:
+        answer = await work.delegate.ask(started.question, job)
+        text, media = str(answer.text), tuple(well_formed(str(item)) for item in answer.media)
+        if len(text) > MAX_RESULT_CHARACTERS:
+            raise DelegateError(f"The answer was longer than {MAX_RESULT_CHARACTERS:,} characters.")
+    except DelegateError as error:
+        outcome, text = "declined" if isinstance(error, DeclinedError) else "failed", str(error)
+    except (Exception, SystemExit) as error:
+        outcome, text = "crashed", f"{work.delegate.name} failed. {describe(error)}"
+    post(JobEnded(started.job, outcome, well_formed(text), media))
+
+
+async def warm(engine: Engine, request: Request) -> None:
+    try:
+        await engine.warm(request)
+    except Exception as error:  # The next turn meets the same fault, and reports it.
+        log.debug("warming_failed", error=type(error).__name__)
+
+
+def describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    text = str(error) if isinstance(error, ChimeinError) else f"{type(error).__name__}: {error}"
+    return well_formed(text[:2000])

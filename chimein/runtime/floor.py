@@ -1,0 +1,271 @@
+"""Turns. One agent holds the floor at a time, and each turn ends in one recorded outcome."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from chimein.actions import RESPONSE, Action, ActionKind
+from chimein.engines import Request
+from chimein.prompts.escaping import defuse_markers
+from chimein.runtime import prompt
+from chimein.runtime.draft import Draft
+from chimein.runtime.events import Delegation, Delta, Error, Quiet, Reasoning, Response, Silence
+from chimein.runtime.jobs import Jobs
+from chimein.runtime.ledger import Ledger
+from chimein.runtime.policy import AskModel
+from chimein.runtime.seat import Batch, Seat
+from chimein.runtime.signals import Failed, Finished, Generated, Route, Routed, Scored, Stop, Think, TurnInput
+
+
+class Floor:
+    def __init__(self, ledger: Ledger, jobs: Jobs) -> None:
+        self.draft: Draft | None = None
+        self._ledger = ledger
+        self._jobs = jobs
+        self._turns = 0
+
+    def advance(self) -> None:
+        """Settle the silences, drop a draft that is out of date, and give a free floor to an agent."""
+        draft = self.draft
+        waiting = [
+            (seat, batch)
+            for seat in self._ledger.state.seats.values()
+            if (draft is None or seat is not draft.seat) and (batch := self._wanted_batch(seat))
+        ]
+        if draft is None and waiting:
+            # The oldest item goes first; for one item, the agent addressed, and then the keenest.
+            self._begin(
+                *min(waiting, key=lambda w: (w[1].lead.fact.seq, not w[1].lead.cue.direct, -w[1].lead.cue.p))
+            )
+        elif (
+            draft
+            and self._may_restart(draft)
+            and (batch := self._next_batch(draft.seat))
+            and batch.upto > draft.batch.upto
+        ):
+            self._release(draft)
+            self._begin(draft.seat, batch, restarts=draft.restarts + 1)
+
+    def handle(self, signal: TurnInput) -> None:
+        draft = self.draft
+        if draft is None or draft.work.turn != signal.turn:
+            return  # Cancelling can lose the race, so inputs from old turns still arrive.
+        match signal:
+            case Scored():
+                draft.p_model = signal.p_speak
+            case Generated(reasoning=True):
+                draft.reasoned = True
+                self._send(Reasoning, draft.seat, signal.text)
+            case Generated():
+                self._send(Delta, draft.seat, draft.feed(signal.text))
+                if draft.parser.settled is False:
+                    self._finish(draft, complete=True)
+            case Finished():
+                self._finish(draft, complete=signal.complete)
+            case Failed(overflow=True) if not draft.streamed and isinstance(draft.work, Think):
+                self._shorten(draft, signal.error)
+            case Failed():
+                self._fail(draft, signal.error)
+            case Routed():
+                self._delegate(draft, signal.to)
+
+    def close(self) -> None:
+        """Keep what people have heard of a reply. One that had not begun is given after reopening."""
+        if (draft := self.draft) and draft.streamed:
+            self._respond(draft, draft.streamed, cut=True)
+
+    def request(self, seat: Seat, lines: Sequence[prompt.Line], memory: Sequence[str], cut: int) -> Request:
+        agent = seat.agent
+        return Request(
+            prompt.conversation(prompt.preamble(agent), memory, lines),
+            # Each summary starts a new cache, which can be filled while the old one still serves.
+            key=f"{self._ledger.room}\n{agent.name}\n{cut}",
+            max_tokens=agent.max_tokens,
+            temperature=agent.temperature,
+            thinking=agent.thinking,
+        )
+
+    # Starting a turn
+
+    def _next_batch(self, seat: Seat) -> Batch | None:
+        if self._ledger.state.agent_run >= self._ledger.settings.max_agent_run:
+            for item in seat.inbox:
+                if item.from_machine:
+                    seat.dismiss(item, "too many turns between agents")
+        while True:
+            try:
+                return seat.next_batch()
+            except Exception as error:  # The user's policy raised, and that item now counts as unwanted.
+                text = f"The policy failed: {error!r}"
+                self._ledger.record(
+                    Error(*self._ledger.stamp(), text=text, agent=seat.agent.name, upto=seat.cursor or 0)
+                )
+
+    def _wanted_batch(self, seat: Seat) -> Batch | None:
+        """The seat's next batch if it needs the model. Otherwise its silence is recorded here."""
+        batch = self._next_batch(seat) if seat.inbox else None
+        if batch is None or batch.lead.verdict is not False:
+            return batch
+        cause = batch.lead.cause or batch.lead.cue.reasons[0]
+        self._ledger.record(Silence(*self._ledger.stamp(), **_decision(seat, batch), cause=cause))
+        return None
+
+    def _may_restart(self, draft: Draft) -> bool:
+        return (
+            len(draft.seat.inbox) > len(draft.batch.items)
+            and not draft.streamed
+            and isinstance(draft.work, Think)
+            and draft.restarts < self._ledger.settings.max_restarts
+        )
+
+    def _begin(
+        self, seat: Seat, batch: Batch, *, restarts: int = 0, skipped: int = 0, insist: bool = False
+    ) -> None:
+        state, verdict = self._ledger.state, batch.lead.verdict
+        lines = [*seat.lines, *(prompt.heard_line(item.fact, seat.agent.name) for item in batch.items)]
+        request = self.request(
+            seat, lines[skipped:] + [prompt.INSIST] * insist, state.memory, state.summarised_upto
+        )
+        self._turns += 1
+        if isinstance(verdict, AskModel):
+            think = Think(self._turns, request, verdict.needs)
+        else:
+            think = Think(self._turns, replace(request, start=RESPONSE), None)
+        self.draft = Draft(seat, batch, think, restarts, skipped, insist)
+        self._ledger.outbox.append(think)
+
+    def _shorten(self, draft: Draft, error: str) -> None:
+        """Try again without the older half of what comes before the question."""
+        before_lead = len(draft.seat.lines) + draft.batch.items.index(draft.batch.lead)
+        if draft.skipped_lines >= before_lead:
+            self._fail(draft, f"The message is too long for the model. {error}")
+            return
+        skipped = (draft.skipped_lines + before_lead + 1) // 2
+        self._release(draft)
+        self._begin(draft.seat, draft.batch, restarts=draft.restarts, skipped=skipped, insist=draft.insisted)
+
+    # Ending a turn
+
+    def _finish(self, draft: Draft, *, complete: bool) -> None:
+        action = draft.action = draft.parser.finish()
+        if not complete and not action.text and draft.parser.settled is not False:
+            doing = "while it was still thinking" if draft.reasoned else "before it said anything"
+            self._fail(draft, f"The model ran out of tokens {doing}.")
+        elif action.action is ActionKind.DELEGATE:
+            self._consider_delegating(draft, action, complete)
+        elif not action.text and draft.must_answer:
+            self._insist(draft, "gave an empty reply" if action.spoke else "would not answer")
+        elif not action.spoke:
+            self._keep_silent(
+                draft, "the model chose silence" if action.raw.strip() else "the model wrote nothing"
+            )
+        elif draft.is_repeat(action.text):
+            self._keep_silent(draft, "it would only repeat itself")
+        elif not draft.keeps_figures(action.text):
+            self._read_out(draft)
+        else:
+            self._respond(draft, action.text, cut=not complete)
+
+    def _insist(self, draft: Draft, problem: str) -> None:
+        """Chat servers and reasoning models cannot be forced to speak, so they are asked once more."""
+        if draft.result and draft.result.outcome != "declined":
+            self._read_out(draft)
+        elif draft.insisted:
+            self._fail(draft, f"{draft.seat.agent.name} was asked, but the model {problem}.")
+        else:
+            self._release(draft)
+            self._begin(
+                draft.seat, draft.batch, restarts=draft.restarts, skipped=draft.skipped_lines, insist=True
+            )
+
+    def _consider_delegating(self, draft: Draft, action: Action, complete: bool) -> None:
+        agent, result, lead = draft.seat.agent, draft.result, draft.batch.lead.fact
+        asked = result.question if result else "" if isinstance(lead, Quiet) else lead.text
+        question = action.delegated_question or asked
+        if not complete:
+            self._fail(draft, "The model ran out of tokens in the middle of a delegation.")
+        elif result and (question == result.question or result.depth >= self._ledger.settings.max_depth):
+            self._read_out(draft)
+        elif self._jobs.join(agent.name, question, draft.batch.origins):
+            self._respond(draft, action.text)
+        else:
+            # A note that has not been streamed must not carry a garbled figure either.
+            note = action.text if draft.keeps_figures(action.text) else ""
+            draft.action = replace(action, text=note, delegated_question=question)
+            delegates = list(agent.delegates_by_name.values())
+            if len(delegates) > 1 or any(delegate.side_effects for delegate in delegates):
+                self._ledger.outbox.append(Stop(draft.work))
+                self._turns += 1
+                draft.work = Route(self._turns, agent, question)
+                self._ledger.outbox.append(draft.work)
+            else:
+                self._delegate(draft, delegates[0].name if delegates else None)
+
+    def _delegate(self, draft: Draft, to: str | None) -> None:
+        assert draft.action is not None
+        fields = self._conclude(draft, draft.action.text)
+        stamp = self._ledger.stamp()
+        delegation = Delegation(
+            *stamp,
+            **fields,
+            text=draft.action.text,
+            question=draft.action.delegated_question or "",
+            to=to,
+            job=f"job-{stamp[2]}",
+            asker=draft.batch.lead.speaker,
+            depth=draft.result.depth + 1 if draft.result else 1,
+        )
+        self._jobs.start(delegation, draft.batch.origins)
+
+    def _respond(self, draft: Draft, text: str, *, cut: bool = False) -> None:
+        fields = self._conclude(draft, text)
+        self._ledger.record(
+            Response(*self._ledger.stamp(), **fields, text=text, cut=cut), draft.batch.origins
+        )
+
+    def _keep_silent(self, draft: Draft, cause: str) -> None:
+        fields = self._conclude(draft, "")
+        self._ledger.record(Silence(*self._ledger.stamp(), **fields, cause=cause, by_model=True))
+
+    def _read_out(self, draft: Draft) -> None:
+        """The model has failed to pass a result on, so people get the delegate's own words."""
+        assert draft.result is not None
+        text = prompt.told_plainly(draft.result)
+        self._respond(draft, f"{draft.streamed} {defuse_markers(text)}".strip())
+
+    def _fail(self, draft: Draft, error: str) -> None:
+        draft.skipped_lines = 0  # Forgetting them did not help.
+        if draft.result and draft.result.outcome != "declined":
+            self._read_out(draft)
+        elif draft.streamed:
+            self._respond(draft, draft.streamed, cut=True)
+        else:
+            self._release(draft)
+        self._ledger.record(
+            Error(*self._ledger.stamp(), text=error, agent=draft.seat.agent.name, upto=draft.batch.upto)
+        )
+
+    def _conclude(self, draft: Draft, speech: str) -> dict[str, Any]:
+        """Stream the rest of the speech, free the floor, and give the fields that all decisions share."""
+        self._send(Delta, draft.seat, speech[len(draft.streamed) :])
+        self._release(draft)
+        del draft.seat.lines[: draft.skipped_lines]
+        fields = _decision(draft.seat, draft.batch)
+        if draft.p_model is not None:
+            fields["reasons"] += (f"the model gave speaking {draft.p_model:.0%}",)
+        return fields
+
+    def _release(self, draft: Draft) -> None:
+        self._ledger.outbox.append(Stop(draft.work))
+        self.draft = None
+
+    def _send(self, kind: type[Delta | Reasoning], seat: Seat, text: str) -> None:
+        if text:
+            self._ledger.outbox.append(
+                kind(self._ledger.room, self._ledger.now, agent=seat.agent.name, text=text)
+            )
+
+
+def _decision(seat: Seat, batch: Batch) -> dict[str, Any]:
+    cue = batch.lead.cue
+    return {"agent": seat.agent.name, "upto": batch.upto, "p_speak": round(cue.p, 4), "reasons": cue.reasons}

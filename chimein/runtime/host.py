@@ -1,0 +1,92 @@
+"""The runtime: one engine and one journal, shared by any number of rooms."""
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import anyio
+from anyio.abc import TaskGroup
+
+from chimein.agents import Agent
+from chimein.agents.agent import check_name
+from chimein.engines import Engine, open_engine
+from chimein.errors import InputError, RoomClosedError
+from chimein.runtime.core import Core
+from chimein.runtime.journal import Journal
+from chimein.runtime.room import Room
+from chimein.runtime.settings import Settings
+
+
+class Runtime(anyio.AsyncContextManagerMixin):
+    """Use it with `async with`, which loads the model and opens the store.
+
+    `model` is a Hugging Face name, a folder, the name of a model at `url`, or an open `Engine`, which
+    stays the caller's to close. `store` is a SQLite file; without one, rooms last as long as the runtime.
+    Other keywords are the fields of `Settings`.
+    """
+
+    engine: Engine
+    journal: Journal
+
+    def __init__(
+        self,
+        model: str | Engine | None = None,
+        *,
+        url: str | None = None,
+        store: str | os.PathLike[str] | None = None,
+        **settings: Any,
+    ) -> None:
+        if isinstance(model, Engine) and url:
+            raise InputError("Give an engine or a URL, not both.")
+        self._model = model
+        self._url = url
+        self._store = store
+        self._settings = Settings(**settings)
+        self._rooms: dict[str, Room] = {}
+        self._tasks: TaskGroup | None = None
+
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        async with AsyncExitStack() as stack:
+            # The store comes first, so that a bad path is reported before a long download.
+            self.journal = await stack.enter_async_context(Journal(self._store))
+            if isinstance(self._model, Engine):
+                self.engine = self._model
+            else:
+                self.engine = await stack.enter_async_context(await open_engine(self._model, url=self._url))
+            self._opening = anyio.Lock(fast_acquire=True)
+            raised = None
+            async with anyio.create_task_group() as tasks:
+                self._tasks = tasks
+                try:
+                    yield self
+                except (Exception, SystemExit) as error:
+                    raised = error  # Through the task group, it would come out wrapped in a group.
+                finally:
+                    self._tasks = None
+                    tasks.cancel_scope.cancel()  # Each room stores what it has in hand as it stops.
+            if raised:
+                raise raised
+
+    async def room(self, name: str, agents: Sequence[Agent] | None = None, **settings: Any) -> Room:
+        """Open a room, resuming it if it is stored. If it is open already, this returns it.
+
+        Keywords are the fields of `Settings`, and override the runtime's.
+        """
+        check_name("A room's name", name)
+        if self._tasks is None:
+            raise RoomClosedError("Rooms open only inside `async with Runtime(...) as runtime`.")
+        async with self._opening:
+            if (room := self._rooms.get(name)) and not room.closed:
+                if agents is not None and list(agents) != room.agents:
+                    raise InputError(f"The room {name!r} is open with other agents. Close it first.")
+                return room
+            if room:
+                await room.aclose()
+            core = Core(name, agents or (), replace(self._settings, **settings), self.engine.context)
+            room = Room(name, core, self.engine, self.journal, self._tasks)
+            await room.start()
+            self._rooms[name] = room
+            return room

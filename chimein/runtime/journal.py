@@ -1,0 +1,192 @@
+"""The journal: every room's facts, in SQLite."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import anyio
+from pydantic import ValidationError
+
+from chimein.errors import SecondWriterError, StoreError
+from chimein.runtime.events import FACT, Fact, Message, Summary
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"CHMN")
+LOCK_WAIT_SECONDS = 3.0
+PAGE = 500
+
+_SCHEMA = f"""
+    BEGIN IMMEDIATE;
+    CREATE TABLE IF NOT EXISTS facts (
+        room TEXT NOT NULL, seq INTEGER NOT NULL, type TEXT NOT NULL, message_id TEXT, body TEXT NOT NULL,
+        PRIMARY KEY (room, seq)
+    );
+    CREATE UNIQUE INDEX IF NOT EXISTS message_ids ON facts (room, message_id) WHERE message_id IS NOT NULL;
+    CREATE INDEX IF NOT EXISTS summaries ON facts (room, seq) WHERE type = 'summary';
+    PRAGMA application_id = {APPLICATION_ID};
+    PRAGMA user_version = {FORMAT_VERSION};
+    COMMIT;
+"""
+
+
+@dataclass(slots=True)
+class _Append:
+    facts: Sequence[Fact]
+    done: bool = False
+    error: StoreError | None = None
+
+
+class Journal:
+    """An append returns once its facts are synced to disk. With no path, they are kept in memory."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, create: bool = True) -> None:
+        if "://" in str(path):
+            raise StoreError("The store must be the path of a file, not a URL.")
+        self._path = None if path in (None, ":memory:") else Path(path or "").expanduser()
+        self._create = create
+        self._turn = anyio.Lock(fast_acquire=True)
+        self._waiting: list[_Append] = []
+        self._db: sqlite3.Connection
+
+    async def __aenter__(self) -> Self:
+        await self._call(self._open)
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._call(self._db.close)
+
+    async def append(self, facts: Sequence[Fact]) -> None:
+        """Store all of one room's `facts` or none. If their `seq` is taken, someone else is writing."""
+        self._waiting.append(mine := _Append(facts))
+        # A caller that is cancelled halfway could not know what had been stored.
+        with anyio.CancelScope(shield=True):
+            async with self._turn:
+                if not mine.done:  # Appends that queue behind one sync share the next.
+                    group, self._waiting = self._waiting, []
+                    await self._off_loop(self._write, group)
+        if mine.error:
+            raise mine.error
+
+    async def read(self, room: str, after: int = 0, limit: int = PAGE) -> list[Fact]:
+        return await self._facts("room = ? AND seq > ? ORDER BY seq LIMIT ?", room, after, limit)
+
+    async def read_recent(self, room: str) -> list[Fact]:
+        """All that a room needs to reopen: the facts that its last summary does not cover."""
+        last = await self._facts("room = ? AND type = 'summary' ORDER BY seq DESC LIMIT 1", room)
+        return await self.read(room, last[0].upto if last and isinstance(last[0], Summary) else 0, limit=-1)
+
+    async def find_message(self, room: str, id: str) -> Message | None:
+        found = await self._facts("room = ? AND message_id = ?", room, id)
+        return found[0] if found and isinstance(found[0], Message) else None
+
+    async def rooms(self) -> list[str]:
+        rows = await self._call(
+            lambda: self._db.execute("SELECT DISTINCT room FROM facts ORDER BY room").fetchall()
+        )
+        return [room for (room,) in rows]
+
+    async def _facts(self, condition: str, *values: object) -> list[Fact]:
+        def select() -> list[Fact]:
+            rows = self._db.execute(f"SELECT body FROM facts WHERE {condition}", values)
+            return [FACT.validate_json(body) for (body,) in rows]
+
+        return await self._call(select)
+
+    async def _call(self, function: Callable[[], T]) -> T:
+        async with self._turn:
+            try:
+                return await self._off_loop(function)
+            except (sqlite3.Error, OSError, ValidationError) as error:
+                raise self._explain(error) from error
+
+    async def _off_loop(self, function: Callable[..., T], *arguments: Any) -> T:
+        if self._path is None:  # Memory never makes the caller wait, and a thread would cost more.
+            return function(*arguments)
+        return await anyio.to_thread.run_sync(function, *arguments)
+
+    def _open(self) -> None:
+        if self._path and not self._path.exists():
+            if not self._create:
+                raise StoreError(f"There is no store at {self._path}.")
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._path.touch(mode=0o600)  # It holds people's conversations.
+        self._db = sqlite3.connect(
+            self._path or ":memory:", timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            self._check_format()
+        except BaseException:
+            self._db.close()
+            raise
+
+    def _check_format(self) -> None:
+        """Nothing is written until the file is known to be empty or ours."""
+        owner, version, tables = self._db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        is_new = (owner, version, tables) == (0, 0, 0)
+        # SQLite takes a file of one byte for an empty database.
+        is_new = is_new and self._create and not (self._path and self._path.stat().st_size % 512)
+        if owner != APPLICATION_ID and not is_new:
+            raise StoreError(f"{self._path} is not a chimein store. Choose another path.")
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"{self._path} has format version {version}, and this chimein reads up to {FORMAT_VERSION}. "
+                "Upgrade chimein."
+            )
+        if is_new:
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.executescript(_SCHEMA)
+        self._db.execute("PRAGMA synchronous = FULL")
+
+    def _write(self, group: list[_Append]) -> None:
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+            for append in group:
+                self._insert(append)
+            self._db.execute("COMMIT")
+        except Exception as error:
+            with suppress(sqlite3.Error):
+                self._db.execute("ROLLBACK")
+            for append in group:
+                append.error = self._explain(error)
+        for append in group:
+            append.done = True
+
+    def _insert(self, append: _Append) -> None:
+        rows = [
+            (fact.room, fact.seq, fact.type, getattr(fact, "id", None), FACT.dump_json(fact).decode())
+            for fact in append.facts
+        ]
+        room, seq = rows[0][:2]
+        (last,) = self._db.execute(
+            "SELECT coalesce(max(seq), 0) FROM facts WHERE room = ?", (room,)
+        ).fetchone()
+        if last == seq - 1:
+            self._db.executemany("INSERT INTO facts VALUES (?, ?, ?, ?, ?)", rows)
+        else:
+            append.error = SecondWriterError(
+                f"Another process has written to the room {room!r} in {self._path}, so this one has left it. "
+                "Use one process for a room, or open the room again."
+            )
+
+    def _explain(self, error: Exception) -> StoreError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_NOTADB:
+            return StoreError(
+                f"{self._path} is not a chimein store (it is not a database). Choose another path."
+            )
+        if code == sqlite3.SQLITE_BUSY:
+            return StoreError(
+                f"The store {self._path} is locked by another program. Close that, and try again."
+            )
+        if isinstance(error, ValidationError):
+            return StoreError(f"The store {self._path} holds a damaged event: {error.errors()[0]['msg']}.")
+        return StoreError(f"Cannot use the store {self._path}: {error}.")

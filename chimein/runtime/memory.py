@@ -1,0 +1,48 @@
+"""Long-term memory: notes on the stretches of conversation that have left the prompt."""
+
+from collections.abc import Sequence
+
+from chimein import parsers
+from chimein.agents.agent import well_formed
+from chimein.engines import Engine, Priority, Request
+from chimein.errors import EngineError
+from chimein.log import log
+from chimein.prompts.escaping import quote, quote_name
+from chimein.runtime.prompt import estimate_tokens
+
+NOTE_TOKENS = 200
+MEMORY_TOKENS = 800
+
+_TASK = (
+    "You keep notes on a group chat. List the facts worth remembering, one short line each, with their "
+    "names and figures exact. Always keep requests that still stand and questions that are still open."
+)
+
+
+async def remember(
+    engine: Engine, memory: tuple[str, ...], conversation: Sequence[tuple[str, str]]
+) -> tuple[str, ...]:
+    """`memory` with a note on `conversation`, within its bound. If the model fails, it stays as it was."""
+    transcript = "\n".join(f"{quote_name(speaker)}: {quote(text)}" for speaker, text in conversation)
+    try:
+        notes = (*memory, await _note(engine, transcript))
+        while len(notes) > 1 and sum(map(estimate_tokens, notes)) > min(MEMORY_TOKENS, engine.context // 8):
+            notes = (await _note(engine, quote("\n".join(notes[:2]))), *notes[2:])
+    except Exception as error:
+        log.warning("summary_failed", error=type(error).__name__)
+        return memory
+    return notes
+
+
+async def _note(engine: Engine, text: str) -> str:
+    messages = [
+        {"role": "system", "content": _TASK},
+        {"role": "user", "content": f"{text}\n\nWrite the notes."},
+    ]
+    events: list[parsers.Event] = []
+    await engine.generate(
+        Request(messages, max_tokens=NOTE_TOKENS, priority=Priority.BACKGROUND), events.append
+    )
+    if note := parsers.collect(events).content.strip():
+        return well_formed(note)
+    raise EngineError("The model wrote no notes.")

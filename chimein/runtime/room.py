@@ -1,0 +1,367 @@
+"""A live room: the actor that owns a core, stores its facts and runs its effects."""
+
+import time
+import traceback
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from uuid import uuid4
+from weakref import WeakKeyDictionary
+
+import anyio
+from anyio.abc import TaskGroup
+
+from chimein.agents import Agent
+from chimein.agents.agent import check_name, well_formed
+from chimein.engines import Engine
+from chimein.errors import (
+    ChimeinError,
+    InputError,
+    RoomBusyError,
+    RoomClosedError,
+    SecondWriterError,
+    StoreError,
+)
+from chimein.log import log
+from chimein.runtime import effects, memory
+from chimein.runtime.core import Core
+from chimein.runtime.events import Error, Event, Fact, Message
+from chimein.runtime.journal import Journal
+from chimein.runtime.signals import (
+    Effect,
+    Input,
+    JobEnded,
+    Route,
+    RunJob,
+    Stop,
+    Summarise,
+    Summarised,
+    Think,
+    Warm,
+)
+from chimein.runtime.subscription import Subscription
+
+MAX_MESSAGE_CHARACTERS = 1_000_000
+MAX_MENTIONS = 100
+MAX_WAITING_MESSAGES = 1000
+STORE_RETRY_SECONDS = 1.0
+
+
+@dataclass(slots=True)
+class _Post:
+    """A message on its way to the journal, and its sender's wait."""
+
+    message: Message
+    may_be_stored: bool
+    reader: Subscription
+    done: anyio.Event = field(default_factory=anyio.Event)
+    error: ChimeinError | None = None
+
+
+class Room:
+    """Get one from `Runtime.room`."""
+
+    def __init__(self, name: str, core: Core, engine: Engine, journal: Journal, tasks: TaskGroup) -> None:
+        self.name = name
+        self._core = core
+        self._engine = engine
+        self._journal = journal
+        self._tasks = tasks
+        self._published = 0
+        self._posts: list[_Post] = []
+        # Bounded by their sources: one turn's token limit, and the cap on jobs.
+        self._inputs: list[Input] = []
+        self._unsaved: list[Event | Effect] = []
+        self._work: dict[int | str, anyio.CancelScope] = {}
+        # Each reader, with the `seq` of the message that it follows (0 for the whole room). The keys are
+        # weak, so that a reader whom nobody holds costs nothing.
+        self._readers: WeakKeyDictionary[Subscription, int] = WeakKeyDictionary()
+        self._wake = anyio.Event()
+        self._stepped: anyio.Event | None = None
+        self._settled = False
+        self._store_error: StoreError | None = None
+        self._refusal: ChimeinError | None = None
+        self._ended = anyio.Event()
+
+    @property
+    def agents(self) -> list[Agent]:
+        return [seat.agent for seat in self._core.state.seats.values()]
+
+    @property
+    def closed(self) -> bool:
+        return self._refusal is not None
+
+    async def say(
+        self,
+        speaker: str,
+        text: str,
+        *,
+        id: str | None = None,
+        bot: bool = False,
+        reply_to: str | None = None,
+        mentions: Sequence[str] = (),
+        reasoning: bool = False,
+    ) -> Subscription:
+        """Store a message, and return the room's events from it on, until its turns and jobs have settled.
+
+        The room acts whether or not the events are read. An `id` that is already stored changes nothing,
+        and gives no events. `reply_to` and `mentions` are speakers' names.
+        """
+        if self._refusal:
+            raise self._refusal
+        if len(self._posts) + self._core.backlog >= MAX_WAITING_MESSAGES:
+            raise RoomBusyError(
+                f"{MAX_WAITING_MESSAGES} messages are waiting in {self.name!r}. Try again later."
+            )
+        message = new_message(self.name, speaker, text, id=id, bot=bot, reply_to=reply_to, mentions=mentions)
+        reader = Subscription(self._journal, self.name, after=0, head=0, reasoning=reasoning)
+        self._posts.append(post := _Post(message, id is not None, reader))
+        self._nudge()
+        await post.done.wait()
+        if post.error:
+            raise post.error
+        return reader
+
+    def events(self, after: int | None = None, *, reasoning: bool = False) -> Subscription:
+        """Every event from now, or from after a `seq`, until the room closes."""
+        after = self._published if after is None else after
+        reader = Subscription(
+            self._journal, self.name, after=after, head=self._published, reasoning=reasoning
+        )
+        self._readers[reader] = 0
+        if self._ended.is_set():
+            reader.end()
+        return reader
+
+    def cancel(self, job: str) -> None:
+        """End a job as cancelled, unless it has ended already."""
+        self._post(JobEnded(job, "cancelled", "The job was cancelled."))
+
+    async def settled(self) -> None:
+        """Wait until no turn or job is waiting or under way."""
+        while not self._settled and not self._ended.is_set():
+            self._stepped = self._stepped or anyio.Event()
+            await self._stepped.wait()
+
+    async def warm(self) -> None:
+        """Have the engine read the agents' prompts now, so that the first answer comes sooner."""
+        for agent in self._core.state.seats:
+            await effects.warm(self._engine, self._core.prompt_ahead(agent))
+
+    async def aclose(self) -> None:
+        """Store what is in hand, and stop. The room can be opened again."""
+        self._refusal = self._refusal or RoomClosedError(f"The room {self.name!r} is closed.")
+        self._nudge()
+        await self._ended.wait()
+
+    # The actor
+
+    async def start(self) -> None:
+        facts = await self._journal.read_recent(self.name)
+        self._published = facts[-1].seq if facts else 0
+        self._core.resume(facts, time.time())
+        self._tasks.start_soon(self._run, name=f"room {self.name}")
+
+    async def _run(self) -> None:
+        failure: ChimeinError | None = None
+        try:
+            while not self._refusal:
+                await self._step()
+                await self._sleep()
+        except SecondWriterError as error:
+            failure = error
+        except Exception as error:  # A fault in one room must not take the others down.
+            log.error("room_failed", room=self.name, where="".join(traceback.format_tb(error.__traceback__)))
+            failure = RoomClosedError(f"The room {self.name!r} stopped. {effects.describe(error)}")
+        finally:
+            await self._end(failure)
+
+    async def _sleep(self) -> None:
+        if self._wake.is_set():
+            await anyio.lowlevel.checkpoint()  # A flooded room still lets the others run.
+        elif self._store_error or (deadline := self._core.deadline) is not None:
+            with anyio.move_on_after(
+                STORE_RETRY_SECONDS if self._store_error else (deadline or 0) - time.time()
+            ):
+                await self._wake.wait()
+        else:
+            await self._wake.wait()
+        self._wake = anyio.Event()
+
+    async def _step(self) -> None:
+        """Inputs go ahead of messages, and all waiting messages are in before a turn starts."""
+        try:
+            self._take_inputs()
+            if self._posts:
+                await self._commit(self._core.drain())
+                await self._take_posts()
+            await self._commit(self._core.advance(time.time()))
+            self._store_error = None
+        except SecondWriterError:
+            raise
+        except StoreError as error:
+            # Messages are refused, since their senders can try again. What the core has decided is kept.
+            if self._unsaved and not self._store_error:
+                self._publish(Error(self.name, time.time(), text=str(error)))
+            self._store_error = error
+            self._refuse_posts(error)
+            return
+        if following := [(reader, seq) for reader, seq in self._readers.items() if seq]:
+            unsettled = self._core.unsettled()
+            for reader, seq in following:
+                if seq not in unsettled:
+                    reader.end()
+                    del self._readers[reader]
+        self._settled = self._core.idle and not self._posts
+        self._announce_step()
+
+    def _take_inputs(self) -> None:
+        inputs, self._inputs, now = self._inputs, [], time.time()
+        for signal in inputs:
+            self._core.handle(signal, now)
+
+    async def _take_posts(self) -> None:
+        posts, fresh = list(self._posts), dict[str, _Post]()
+        for post in posts:
+            id = post.message.id
+            if id not in fresh and not (
+                post.may_be_stored and await self._journal.find_message(self.name, id)
+            ):
+                post.message = replace(post.message, seq=self._core.state.seq + len(fresh) + 1)
+                fresh[id] = post
+        if fresh:
+            await self._journal.append([post.message for post in fresh.values()])
+        del self._posts[: len(posts)]
+        for post in posts:
+            if fresh.get(post.message.id) is post:
+                post.reader.cursor = post.message.seq - 1
+                self._readers[post.reader] = post.message.seq
+                self._core.hear(post.message)
+                self._publish(post.message)
+            else:
+                post.reader.end()
+            post.done.set()
+
+    async def _commit(self, outputs: list[Event | Effect]) -> None:
+        self._unsaved += outputs
+        if facts := [output for output in self._unsaved if isinstance(output, Fact)]:
+            await self._journal.append(facts)
+        outputs, self._unsaved = self._unsaved, []
+        for output in outputs:
+            if isinstance(output, Event):
+                self._publish(output)
+            elif not self._refusal:
+                self._perform(output)
+
+    def _perform(self, effect: Effect) -> None:
+        match effect:
+            case Think():
+                self._stop("warm")  # The turn takes over the cache, as far as it has been filled.
+                self._spawn(id(effect), lambda: effects.think(self._engine, effect, self._post))
+            case Route():
+                self._spawn(id(effect), lambda: effects.route(effect, self._post))
+            case RunJob():
+                self._spawn(id(effect), lambda: effects.run_job(self._engine, effect, self._post))
+            case Summarise():
+                self._spawn(id(effect), lambda: self._summarise(effect))
+            case Warm():
+                self._stop("warm")
+                self._spawn("warm", self.warm)
+            case Stop():
+                self._stop(id(effect.work))
+
+    async def _summarise(self, work: Summarise) -> None:
+        done = Summarised(work.upto, await memory.remember(self._engine, work.memory, work.conversation))
+        for agent in self._core.state.seats:
+            await effects.warm(self._engine, self._core.prompt_ahead(agent, done))
+        self._post(done)
+
+    def _spawn(self, key: int | str, work: Callable[[], Awaitable[None]]) -> None:
+        async def run() -> None:
+            with scope:
+                if not scope.cancel_called:
+                    await work()
+
+        scope = self._work[key] = anyio.CancelScope()
+        self._tasks.start_soon(run)
+
+    def _stop(self, key: int | str) -> None:
+        if scope := self._work.pop(key, None):
+            scope.cancel()
+
+    def _post(self, signal: Input) -> None:
+        self._inputs.append(signal)
+        self._nudge()
+
+    def _nudge(self) -> None:
+        self._settled = False
+        self._wake.set()
+
+    def _publish(self, event: Event) -> None:
+        self._published = event.seq or self._published
+        for reader in self._readers:
+            reader.push(event)
+
+    def _announce_step(self) -> None:
+        if self._stepped:
+            self._stepped.set()
+            self._stepped = None
+
+    def _refuse_posts(self, error: ChimeinError) -> None:
+        for post in self._posts:
+            post.error = error
+            post.done.set()
+        self._posts = []
+
+    async def _end(self, failure: ChimeinError | None) -> None:
+        self._refusal = failure or self._refusal or RoomClosedError(f"The room {self.name!r} is closed.")
+        for key in list(self._work):
+            self._stop(key)
+        try:
+            if failure is None:
+                self._take_inputs()
+                await self._commit(self._core.close(time.time()))
+        except StoreError as error:
+            failure = error
+        finally:
+            self._refuse_posts(self._refusal)
+            for reader in self._readers:
+                reader.end(failure)
+            self._ended.set()
+            self._announce_step()
+
+
+def new_message(
+    room: str,
+    speaker: str,
+    text: str,
+    *,
+    id: str | None = None,
+    bot: bool = False,
+    reply_to: str | None = None,
+    mentions: Sequence[str] = (),
+) -> Message:
+    """A checked message, yet to be numbered."""
+    check_name("A speaker's name", speaker)
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(f"A message needs some text, not {text!r:.60}.")
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        raise InputError(f"A message holds up to {MAX_MESSAGE_CHARACTERS:,} characters, not {len(text):,}.")
+    if isinstance(mentions, str) or len(mentions) > MAX_MENTIONS:
+        raise InputError(f"mentions must be a list of up to {MAX_MENTIONS} names.")
+    for what, name in (
+        ("A message's id", id),
+        ("reply_to", reply_to),
+        *(("A mention", name) for name in mentions),
+    ):
+        if name is not None:
+            check_name(what, name)
+    return Message(
+        room,
+        time.time(),
+        id=id or uuid4().hex,
+        speaker=speaker,
+        text=well_formed(text),
+        bot=bool(bot),
+        reply_to=reply_to,
+        mentions=tuple(mentions),
+    )

@@ -1,0 +1,152 @@
+"""The room as one agent sees it: what it has dealt with, and what is still waiting for it."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from chimein.agents import Agent
+from chimein.errors import InputError
+from chimein.runtime import prompt
+from chimein.runtime.cues import Cue, Cues
+from chimein.runtime.events import Delegation, Message, Quiet, Response, Result, Silence
+from chimein.runtime.policy import AskModel, Situation
+from chimein.runtime.prompt import Heard, Line
+from chimein.runtime.settings import Settings
+
+# An asker's very next message is read with their question, unless it is less likely than this to be ours.
+CONTINUATION = 0.05
+REMEMBERED_REPLIES = 3
+
+
+@dataclass(slots=True)
+class Item:
+    """Something that the agent has yet to deal with."""
+
+    fact: Heard
+    speaker: str
+    cue: Cue
+    origins: frozenset[int]
+    """The messages that led to it, whose senders may be waiting for it to settle."""
+    verdict: bool | AskModel | None = None
+    cause: str = ""
+    """Why the verdict is silence, if not for the cue's first reason."""
+
+    @property
+    def wants_answer(self) -> bool:
+        return self.verdict is True or (self.cue.direct and self.verdict is not False)
+
+    @property
+    def from_machine(self) -> bool:
+        return isinstance(self.fact, Response | Delegation) or (
+            isinstance(self.fact, Message) and self.fact.bot
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """The items that one turn takes. `lead` is the one that it answers or, for a silence, the last."""
+
+    items: Sequence[Item]
+    lead: Item
+
+    @property
+    def upto(self) -> int:
+        return self.items[-1].fact.seq
+
+    @property
+    def origins(self) -> frozenset[int]:
+        return frozenset().union(*(item.origins for item in self.items))
+
+
+class Seat:
+    """A view that facts rebuild. `lines` are in the order that the agent dealt with them, so that each
+    answer follows its question and the prompt only ever grows at its end."""
+
+    def __init__(self, agent: Agent, others: Sequence[str], settings: Settings, longest_line: int) -> None:
+        self.agent = agent
+        self.inbox: deque[Item] = deque()
+        self.lines: list[Line] = []
+        self.replies: tuple[str, ...] = ()
+        self.check_ins: tuple[float, ...] = ()
+        self.cursor: int | None = None
+        self.unread_tokens = 0
+        """How much of `lines` the engine has not been shown."""
+        self._settings = settings
+        self._longest_line = longest_line
+        self._cues = Cues(agent.name, aliases=agent.aliases, weights=settings.weights, others=others)
+
+    def hear(self, fact: Heard, origins: frozenset[int]) -> None:
+        match fact:
+            case Message():
+                cue = self._cues.hear(
+                    fact.speaker, fact.text, fact.at, reply_to=fact.reply_to, mentions=fact.mentions
+                )
+                item = Item(fact, fact.speaker, cue, origins)
+            case Response() | Delegation():
+                item = Item(fact, fact.agent, self._cues.hear(fact.agent, fact.text, fact.at), origins)
+            case Result():
+                item = Item(fact, fact.asker, Cue(1.0, True, ("a delegate's result",)), origins, True)
+            case Quiet():
+                item = Item(fact, "", Cue(0.5, False, ("the room is quiet",)), origins, AskModel())
+                self.check_ins = (*(at for at in self.check_ins if at > fact.at - 3600), fact.at)
+        self.inbox.append(item)
+
+    def deal_with(self, upto: int) -> None:
+        """Move the inbox, up to a `seq`, into the history."""
+        self.cursor = upto
+        while self.inbox and self.inbox[0].fact.seq <= upto:
+            line = prompt.heard_line(self.inbox.popleft().fact, self.agent.name)
+            # Otherwise one huge message would crowd out every later prompt.
+            self.lines.append(line := line._replace(text=prompt.clip(line.text, self._longest_line)))
+            self.unread_tokens += prompt.estimate_tokens(line.text)
+
+    def act(self, fact: Silence | Response | Delegation) -> None:
+        self.deal_with(fact.upto)
+        if isinstance(fact, Silence) and not fact.by_model:
+            return
+        self.lines.append(prompt.own_line(fact))
+        self.unread_tokens = 0
+        if not isinstance(fact, Silence):
+            self._cues.said(fact.text, fact.at)
+            self.replies = (*self.replies[1 - REMEMBERED_REPLIES :], fact.text)
+
+    def dismiss(self, item: Item, cause: str) -> None:
+        item.verdict, item.cause = False, cause
+
+    def next_batch(self) -> Batch | None:
+        """One asker, or one result, to a turn, so that everyone gets their own answer."""
+        items: list[Item] = []
+        lead, end = None, 0
+        for item in self.inbox:
+            self._judge(item)
+            is_result = isinstance(item.fact, Result)
+            asked = lead is not None and lead.wants_answer
+            if lead and (is_result or (asked and item.wants_answer and item.speaker != lead.speaker)):
+                break
+            items.append(item)
+            if is_result:
+                return Batch(items, item)
+            if lead is None or not asked:
+                if item.verdict is not False:
+                    lead, end = item, len(items)
+            elif item.speaker == lead.speaker and (
+                item.verdict is not False or (len(items) == end + 1 and item.cue.p >= CONTINUATION)
+            ):
+                end = len(items)
+        if lead:
+            return Batch(items[:end], lead)
+        return Batch(items, items[-1]) if items else None
+
+    def _judge(self, item: Item) -> None:
+        if item.verdict is not None:
+            return
+        assert not isinstance(item.fact, Quiet)
+        own, room = self.agent.talkativeness, self._settings.talkativeness
+        situation = Situation(
+            self.agent.name, item.speaker, item.fact.text, item.cue, room if own is None else own
+        )
+        item.verdict = False  # It stands if the policy raises.
+        verdict = self._settings.policy(situation)
+        if not isinstance(verdict, bool | AskModel):
+            raise InputError(f"a policy returns True, False or AskModel(), not {verdict!r}")
+        item.verdict = verdict

@@ -1,0 +1,121 @@
+"""What passes between the core and whoever drives it: effects go out, and inputs come back.
+
+Each names its turn or job, because a cancellation can lose the race with an input.
+"""
+
+from dataclasses import dataclass
+
+from chimein.agents import Agent, Delegate
+from chimein.engines import Request
+from chimein.runtime.events import Delegation, Outcome
+
+# Effects
+
+
+@dataclass(frozen=True, slots=True)
+class Think:
+    """Run the model. With `needs`, first score the markers, and stop unless speaking is that likely."""
+
+    turn: int
+    request: Request
+    needs: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """Choose one of the agent's delegates for a question."""
+
+    turn: int
+    agent: Agent
+    question: str
+
+
+@dataclass(frozen=True, slots=True)
+class RunJob:
+    delegation: Delegation
+    delegate: Delegate
+    conversation: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Summarise:
+    """Fold `conversation`, which ends at `upto`, into `memory`."""
+
+    upto: int
+    memory: tuple[str, ...]
+    conversation: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Warm:
+    """Have the engine read an agent's prompt while it has nothing better to do."""
+
+    agent: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Cancel the work that an earlier effect started."""
+
+    work: "Think | Route | RunJob | Summarise"
+
+
+Effect = Think | Route | RunJob | Summarise | Warm | Stop
+
+# Inputs
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    turn: int
+    p_speak: float
+
+
+@dataclass(frozen=True, slots=True)
+class Generated:
+    turn: int
+    text: str
+    reasoning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    turn: int
+    complete: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    turn: int
+    error: str
+    overflow: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Routed:
+    turn: int
+    to: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class JobProgressed:
+    job: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class JobEnded:
+    job: str
+    outcome: Outcome
+    text: str
+    media: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Summarised:
+    upto: int
+    memory: tuple[str, ...]
+
+
+TurnInput = Scored | Generated | Finished | Failed | Routed
+Input = TurnInput | JobProgressed | JobEnded | Summarised

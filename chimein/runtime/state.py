@@ -1,0 +1,119 @@
+"""A room's state, which only facts change. Replaying them decides nothing."""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+
+from chimein.agents import Agent
+from chimein.errors import InputError
+from chimein.runtime import prompt
+from chimein.runtime.events import Delegation, Error, Fact, Message, Quiet, Response, Result, Silence, Summary
+from chimein.runtime.seat import Seat
+from chimein.runtime.settings import Settings
+
+NO_ORIGINS: frozenset[int] = frozenset()
+
+
+class State:
+    """Bounded by summaries: it holds only what has happened since the last one."""
+
+    def __init__(self, agents: Sequence[Agent], settings: Settings, context: int) -> None:
+        names = [agent.name for agent in agents]
+        if not names or len({name.casefold() for name in names}) < len(names):
+            raise InputError(f"A room needs at least one agent, each with a name of its own, not {names}.")
+        self.seats = {
+            # At three or four characters a token, a line of `context` characters fills under a third of it.
+            agent.name: Seat(agent, [name for name in names if name != agent.name], settings, context)
+            for agent in agents
+        }
+        self.seq = 0
+        self.jobs: dict[str, Delegation] = {}
+        self.memory: tuple[str, ...] = ()
+        self.summarised_upto = 0
+        self.dealt_with_upto = 0
+        """The furthest that any agent, present or past, has got."""
+        self.tail: deque[tuple[Fact, int]] = deque()
+        """Each fact since the summary that takes room in a prompt, with its size in tokens."""
+        self.tail_tokens = 0
+        self.agent_run = 0
+        self.last_spoken_at: float | None = None
+        self.quiet_offered_to: tuple[str, ...] = ()
+        self._run_ends_after = settings.stale_after
+        self._longest_line = context
+
+    def apply(self, fact: Fact, origins: frozenset[int] = NO_ORIGINS) -> None:
+        self.seq = fact.seq
+        if isinstance(fact, Summary):
+            self._forget(fact)
+            return
+        seat = None if isinstance(fact, Message) else self.seats.get(fact.agent or "")
+        match fact:
+            case Message():
+                self._spoken(fact, frozenset([fact.seq]))
+            case Response() | Delegation():
+                self._yield_to(fact)
+                self._spoken(fact, origins)
+            case Result():
+                self.jobs.pop(fact.job, None)
+            case Quiet():
+                self.quiet_offered_to += (fact.agent,)
+        if isinstance(fact, Delegation):
+            self.jobs[fact.job] = fact
+        if isinstance(fact, Silence | Response | Delegation | Error):
+            self.dealt_with_upto = max(self.dealt_with_upto, fact.upto)
+        match fact:
+            case Error() if seat:
+                seat.deal_with(fact.upto)
+            case Silence() | Response() | Delegation() if seat:
+                seat.act(fact)
+            case Result() | Quiet() if seat:
+                seat.hear(fact, origins)
+        self._measure(fact)
+
+    def conversation(
+        self, *, upto: int | None = None, last: int | None = None
+    ) -> tuple[tuple[str, str], ...]:
+        """What people heard since the summary, as (speaker, text)."""
+        spoken = (
+            (
+                fact.speaker if isinstance(fact, Message) else fact.agent,
+                prompt.clip(fact.text, self._longest_line),
+            )
+            for fact, _ in reversed(self.tail)
+            if isinstance(fact, Message | Response | Delegation) and (upto is None or fact.seq <= upto)
+        )
+        return tuple(islice(spoken, last))[::-1]
+
+    def _spoken(self, fact: Message | Response | Delegation, origins: frozenset[int]) -> None:
+        by_person = isinstance(fact, Message) and not fact.bot
+        if by_person or fact.at - (self.last_spoken_at or 0) > self._run_ends_after:
+            self.agent_run = 0
+        if by_person:
+            self.quiet_offered_to = ()
+        self.agent_run += not isinstance(fact, Message)
+        self.last_spoken_at = fact.at
+        for name, seat in self.seats.items():
+            if isinstance(fact, Message) or (name != fact.agent and fact.text):
+                seat.hear(fact, origins)
+
+    def _yield_to(self, answer: Response | Delegation) -> None:
+        """What one agent has answered, the others leave alone unless they were asked too."""
+        for name, seat in self.seats.items():
+            for item in seat.inbox if name != answer.agent else ():
+                if item.fact.seq <= answer.upto and not item.cue.direct:
+                    seat.dismiss(item, f"{answer.agent} answered")
+
+    def _measure(self, fact: Fact) -> None:
+        if isinstance(fact, Error) or (isinstance(fact, Silence) and not fact.by_model):
+            return
+        text = getattr(fact, "text", "")[: self._longest_line] + getattr(fact, "question", "")
+        self.tail.append((fact, tokens := prompt.estimate_tokens(text)))
+        self.tail_tokens += tokens
+
+    def _forget(self, summary: Summary) -> None:
+        self.memory, self.summarised_upto = summary.memory, summary.upto
+        self.jobs = {delegation.job: delegation for delegation in summary.running}
+        while self.tail and self.tail[0][0].seq <= summary.upto:
+            self.tail_tokens -= self.tail.popleft()[1]
+        for seat in self.seats.values():
+            seat.lines = [line for line in seat.lines if line.seq > summary.upto]

@@ -1,0 +1,73 @@
+"""A reader of one room's events."""
+
+from collections import deque
+from typing import Self
+
+import anyio
+
+from chimein.runtime.events import Event, Reasoning
+from chimein.runtime.journal import PAGE, Journal
+
+MAX_BUFFERED = 2048
+
+
+class Subscription:
+    """Yields each stored event once and in order, with the live ones between them.
+
+    A reader never slows the room. One that falls `MAX_BUFFERED` events behind misses the live ones, and
+    catches up from the journal. There is nothing to close: just stop reading.
+    """
+
+    def __init__(self, journal: Journal, room: str, *, after: int, head: int, reasoning: bool) -> None:
+        self.cursor = after
+        """The `seq` of the last stored event read. Subscribe with `after=cursor` to go on from there."""
+        self._journal = journal
+        self._room = room
+        self._head = head
+        self._reasoning = reasoning
+        self._buffer: deque[Event] = deque()
+        self._behind = after < head
+        self._arrived: anyio.Event | None = None
+        self._ended = False
+        self._error: Exception | None = None
+
+    def push(self, event: Event) -> None:
+        if self._ended or (isinstance(event, Reasoning) and not self._reasoning):
+            return
+        self._head = event.seq or self._head
+        if len(self._buffer) >= MAX_BUFFERED:
+            self._buffer.clear()
+            self._behind = True
+        if not self._behind and not 0 < event.seq <= self.cursor:
+            self._buffer.append(event)
+        if self._arrived:
+            self._arrived.set()
+
+    def end(self, error: Exception | None = None) -> None:
+        """Finish, or raise `error`, once everything pushed so far has been read."""
+        if not self._ended:
+            self._ended, self._error = True, error
+        if self._arrived:
+            self._arrived.set()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        while not self._buffer:
+            self._behind = self._behind and self.cursor < self._head
+            if self._behind:
+                page = await self._journal.read(self._room, self.cursor, min(PAGE, self._head - self.cursor))
+                if not page:
+                    raise StopAsyncIteration
+                self._buffer.extend(page)
+            elif self._ended:
+                raise self._error or StopAsyncIteration
+            else:
+                self._arrived = anyio.Event()
+                await self._arrived.wait()
+        event = self._buffer.popleft()
+        self.cursor = event.seq or self.cursor
+        if self.cursor >= self._head:
+            self._behind = False
+        return event
