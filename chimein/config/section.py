@@ -1,0 +1,103 @@
+"""The base of every mapping in a file: it refuses unknown keys, and its errors name their lines."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from chimein.config.document import Document, Null, read_document
+
+MAX_SECONDS = 10**9
+
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+
+# What people and models say. Here an unquoted `null` is a word like any other.
+_SPEECH = {"text", "answer", "contains", "matches", "question", "speaker", "name"}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data := cls.expand(data), dict):
+            return data
+        known = cls.known_keys(data)
+        for key, value in data.items():
+            if key not in known:
+                raise problem(_unknown(key, value, known), key)
+        return {key: value for key, value in data.items() if not cls.is_unset(key, value)}
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        """The mapping that a short form stands for."""
+        return data
+
+    @classmethod
+    def known_keys(cls, data: dict[str, Any]) -> Collection[str]:
+        return cls.model_fields
+
+    @classmethod
+    def is_unset(cls, key: str, value: Any) -> bool:
+        return isinstance(value, Null) and not (value and key in _SPEECH)
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Those of `names` that the file sets, so that defaults stay with whatever receives them."""
+        return {name: getattr(self, name) for name in names if name in self.model_fields_set}
+
+
+class File(Section):
+    """The top of a file."""
+
+    _document: Document = PrivateAttr()
+
+    @property
+    def document(self) -> Document:
+        return self._document
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        document = read_document(Path(path))
+        try:
+            file = cls.model_validate(document.data)
+        except ValidationError as error:
+            first = error.errors()[0]
+            keys = (*first["loc"], first.get("ctx", {}).get("key", ""))
+            raise document.error(_explain(first), *keys) from None
+        file._document = document
+        return file
+
+
+def problem(text: str, key: str = "") -> PydanticCustomError:
+    """An error for a validator to raise. `key` is the one whose line is reported."""
+    return PydanticCustomError("problem", "{text}", {"key": key, "text": text})
+
+
+def nearest(word: str, choices: Collection[str]) -> str:
+    return get_close_matches(word[:60].casefold(), choices, n=1, cutoff=0)[0]
+
+
+def _unknown(key: str, value: Any, known: Collection[str]) -> str:
+    text = f"unknown key {key!r:.60}. The nearest is {nearest(key, known)!r}, of: {', '.join(known)}."
+    return text + " Inside { }, text with a comma needs quotes." * (value == "")
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = next((part for part in reversed(error["loc"]) if isinstance(part, str)), "the file")
+    match error["type"], error["input"]:
+        case "problem", _:
+            return error["msg"]
+        case "missing", _:
+            return f"the key {key!r} is missing."
+        case "string_type", dict() | list():
+            return f"{key}: expected text. Quote text that holds a colon or starts with a bracket."
+        case "model_type", found:
+            return f"{key}: expected keys and values, not {found!r:.60}."
+        case _, found:
+            return f"{key}: {error['msg'].removeprefix('Input ')}, not {found!r:.60}."
