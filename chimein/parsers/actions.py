@@ -18,7 +18,7 @@ class _Speech:
     def __init__(self, released: list[str]) -> None:
         self._released = released
         self._started = False
-        self._blank: list[str] = []
+        self._trailing: list[str] = []  # Whitespace and broken markers, which count only if words follow.
         # Deleting a marker joins its neighbours, which can spell another. So unfinished markers stack up.
         self._fragments: list[str] = []
 
@@ -31,9 +31,11 @@ class _Speech:
 
     def close(self) -> None:
         """Drop markers that were cut short. A lone `<` is text."""
-        while self._fragments and self._fragments[-1] != "<":
-            self._fragments.pop()
         self._release("")
+        while self._trailing and self._trailing[-1] != "<":
+            self._trailing.pop()
+        if self._trailing:
+            self._release(self._trailing.pop())
 
     def _extend(self, text: str) -> None:
         position = 0
@@ -50,15 +52,14 @@ class _Speech:
             self._release(text[position:])
 
     def _release(self, text: str) -> None:
-        text = "".join(self._fragments) + text
+        self._trailing += self._fragments
         self._fragments.clear()
-        if not self._started:
-            text = text.lstrip()
         if words := text.rstrip():
-            self._released.append("".join(self._blank) + words)
+            speech = "".join(self._trailing) + words
+            self._released.append(speech if self._started else speech.lstrip())
             self._started = True
-            self._blank.clear()
-        self._blank.append(text[len(words) :])
+            self._trailing.clear()
+        self._trailing.append(text[len(words) :])
 
 
 class ActionParser:

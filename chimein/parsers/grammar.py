@@ -82,7 +82,8 @@ class Block:
     closer: str
 
     def __call__(self, reader: Reader, opener: str) -> Steps[None]:
-        until = reader.until(self.item, self.closer, peek=tuple(reader.format.calls), drop_cut=True)
+        other_markup = (*reader.format.calls, *reader.format.dropped)
+        until = reader.until(self.item, self.closer, peek=other_markup, drop_cut=True)
         intact: bool | None = None  # How the latest call ended, once there is one.
         while True:
             stray: list[str] = []

@@ -58,7 +58,7 @@ class Envelope:
     def __call__(self, reader: Reader, call: Call) -> Steps[None]:
         source: list[str] = []
         yield from self.scan(reader, call, source)
-        self.settle(call, load_json("".join(source)))
+        self.settle(call, load_json("".join(source), wrappers=1))
 
     def scan(self, reader: Reader, call: Call, source: list[str]) -> Steps[None]:
         """Copy the object to `source`, streaming the arguments if all that names the call came first."""
@@ -171,7 +171,7 @@ def _llama_object(reader: Reader, announced: bool) -> Steps[bool]:
             reader.content("".join(source))
         raise
     try:
-        members = load_json("".join(source))
+        members = load_json("".join(source), wrappers=1)
         if not isinstance(envelope.arguments(members), dict):
             raise Malformed("the arguments are not an object")
         envelope.settle(call, members)

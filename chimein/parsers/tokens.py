@@ -13,6 +13,7 @@ from chimein.parsers.values import Tool
 _REPLACEMENT = "\ufffd"
 # The decoder rereads the tokens it holds at each step, so a run of invalid bytes has to be cut somewhere.
 _MAX_UNDECODED = 64
+_MAX_UNFINISHED_BYTES = 3
 
 
 class _AddedTokens:
@@ -67,25 +68,35 @@ class TokenParser:
     def feed(self, ids: Iterable[int]) -> list[Event]:
         events: list[Event] = []
         for id in ids:
-            text = self._stream.step(self._tokenizer, id)
-            if text is None:
-                self._undecoded.append(id)
-                if len(self._undecoded) >= _MAX_UNDECODED:
-                    events += self._feed_ordinary(self._drain())
-                continue
-            self._undecoded.clear()
-            if id in self._added.ids:
+            text = self._decode(id)
+            if text and id in self._added.ids:
                 self._recent = ""
                 events += self._parser.feed(text)
-            else:
+            elif text:
                 events += self._feed_ordinary(text)
+            elif len(self._undecoded) >= _MAX_UNDECODED:
+                perhaps_a_character = [self._undecoded.pop() for _ in range(_MAX_UNFINISHED_BYTES)][::-1]
+                events += self._feed_ordinary(self._restart()) + self.feed(perhaps_a_character)
         return events
 
     def finish(self) -> list[Event]:
         """End the output. A character that it cut in two is dropped."""
-        return self._feed_ordinary(self._drain().rstrip(_REPLACEMENT)) + self._parser.finish()
+        return self._feed_ordinary(self._restart().rstrip(_REPLACEMENT)) + self._parser.finish()
 
-    def _drain(self) -> str:
+    def _decode(self, id: int) -> str | None:
+        self._undecoded.append(id)
+        try:
+            text: str | None = self._stream.step(self._tokenizer, id)
+        except Exception:
+            # With byte fallback, an invalid byte changes how the bytes before it decode. The library then
+            # raises a bare `Exception`.
+            return self._restart()
+        if text is not None:
+            self._undecoded.clear()
+        return text
+
+    def _restart(self) -> str:
+        """Start decoding afresh. Returns the text of the tokens that were being held."""
         text: str = self._tokenizer.decode(self._undecoded, skip_special_tokens=False)
         self._undecoded.clear()
         self._stream = _new_stream()

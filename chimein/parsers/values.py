@@ -37,15 +37,15 @@ _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 dump_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def load_json(text: str) -> Any:
-    """Decode JSON that has no NaN or infinity, or raise `Malformed`."""
+def load_json(text: str, *, wrappers: int = 0) -> Any:
+    """Decode JSON that has no NaN or infinity, or raise `Malformed`. `wrappers` are levels not to count."""
     try:
         value = _DECODER.decode(text)
     except ValueError as error:
         raise Malformed(f"invalid JSON: {error}") from None
     except RecursionError:
         check_depth(MAX_DEPTH + 1)
-    level, depth = [value], 0
+    level, depth = [value], -wrappers
     while level := [item for item in level if isinstance(item, dict | list)]:
         check_depth(depth := depth + 1)
         level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
