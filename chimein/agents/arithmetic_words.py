@@ -80,6 +80,7 @@ _NUMBER = re.compile(
     rf"|(?P<words>(?:{_UNIT}|{_SCALE})(?:[- ]{_UNIT}| {_SCALE}(?: and(?= {_UNIT}))?)*)"
 )
 _PART = re.compile(rf"(?:({_UNIT})[- ])?({'|'.join(_PARTS)})s?(?: of\b|\b)")
+_SHARE = re.compile(r"(\d{1,9})/(\d{1,9})(?= of\b)")
 _OPERATOR = re.compile("|".join(f"({_whole_words(spellings)})" for spellings in _OPERATORS.values()))
 _SKIPPED = re.compile(_whole_words(_FILLER))
 _PERCENT_OF_WHAT = re.compile(r"what per ?cent(?:age)? of (?P<whole>.+) is (?P<part>[^?]+)\??")
@@ -101,6 +102,8 @@ def read(question: str) -> list[Token]:
         if found := _PART.match(text, at):
             tokens += [Fraction(_UNITS[found[1] or "one"], _PARTS[found[2]])]
             tokens += ["of"] if found[0].endswith(" of") else []
+        elif found := _SHARE.match(text, at):
+            tokens += ["(", Fraction(found[1]), "/", Fraction(found[2]), ")"]
         elif found := _NUMBER.match(text, at):
             tokens.append(_number(found))
         elif found := _OPERATOR.match(text, at):

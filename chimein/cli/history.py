@@ -1,0 +1,39 @@
+"""`chimein history`: what a stored room holds."""
+
+from typing import Annotated
+
+import typer
+
+from chimein.cli import options
+from chimein.cli.display import show
+from chimein.errors import InputError
+
+
+def history(
+    store: options.Store = None,
+    room: options.RoomName = options.DEFAULT_ROOM,
+    as_json: options.Json = False,
+    why: options.Why = False,
+    scenario: Annotated[bool, typer.Option("--scenario", help="Print the room as a scenario file.")] = False,
+) -> None:
+    """Print a room's stored events."""
+    import anyio
+
+    from chimein.runtime.journal import Journal
+
+    async def read() -> None:
+        async with Journal(options.store_path(store), create=False) as journal:
+            if not (page := await journal.read(room, limit=-1) if scenario else await journal.read(room)):
+                rooms = ", ".join(map(repr, (await journal.rooms())[:20])) or "none"
+                raise InputError(f"The store has no room {room!r}. Its rooms: {rooms}.")
+            if scenario:
+                from chimein.scenarios import from_history
+
+                typer.echo(from_history(page), nl=False)
+                return
+            while page:
+                for fact in page:
+                    show(fact, as_json=as_json, why=why)
+                page = await journal.read(room, after=page[-1].seq)
+
+    anyio.run(read)
