@@ -3,5 +3,20 @@
 from chimein.agents.agent import Agent
 from chimein.agents.arithmetic import calculate, calculator
 from chimein.agents.delegate import Answer, Delegate, Job
+from chimein.agents.mcp import McpServer
+from chimein.agents.tool_user import keep_open, tool_user
+from chimein.agents.tools import Tool, tool
 
-__all__ = ["Agent", "Answer", "Delegate", "Job", "calculate", "calculator"]
+__all__ = [
+    "Agent",
+    "Answer",
+    "Delegate",
+    "Job",
+    "McpServer",
+    "Tool",
+    "calculate",
+    "calculator",
+    "keep_open",
+    "tool",
+    "tool_user",
+]

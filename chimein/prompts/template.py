@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from chimein import parsers
 from chimein.errors import EngineError
 from chimein.prompts.escaping import map_text
 from chimein.prompts.tokens import PromptTokenizer
+from chimein.prompts.tools import defuse_tags, spell_out
 
 if TYPE_CHECKING:
     from transformers import TokenizersBackend
@@ -45,11 +47,46 @@ class ChatTemplate:
         thinking: Thinking = False,
     ) -> str:
         """The prompt, up to where the assistant's turn begins. Pass it to `tokens.encode`."""
-        guarded = map_text(self.tokens.guard, messages)
+        guarded, schemas = map_text(self._guard if tools else self.tokens.guard, [messages, tools])
+        if tools and not self._takes_tools:
+            guarded, schemas = self._spell_out(guarded, schemas), []
         if not self._takes_system and len(guarded) > 1 and guarded[0]["role"] == "system":
             system, first, *rest = guarded
             guarded = [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
-        return self._render(guarded, map_text(self.tokens.guard, tools) or None, thinking)
+        return self._render(guarded, schemas or None, thinking)
+
+    def _guard(self, text: str) -> str:
+        return self.tokens.guard(defuse_tags(text))
+
+    def _spell_out(self, messages: list[ChatMessage], tools: list[ToolSchema]) -> list[ChatMessage]:
+        if self.format != "hermes":
+            raise EngineError(
+                f"The chat template of {self.tokenizer.name_or_path} has no place for tools. "
+                'Open the engine with format="hermes" to have them described in the prompt.'
+            )
+        return spell_out(messages, tools)
+
+    @cached_property
+    def _takes_tools(self) -> bool:
+        """Whether the template shows all three of a tool, a call and its result."""
+        parameters = {"type": "object", "properties": {"text": {"type": "string", "description": "Text."}}}
+        schema = {"name": "probe", "description": "probe-tool", "parameters": parameters}
+        id = "probe0000"  # Mistral's templates insist on nine letters or digits.
+        call = {
+            "id": id,
+            "type": "function",
+            "function": {"name": "probe", "arguments": {"text": "probe-call"}},
+        }
+        messages: list[ChatMessage] = [
+            {"role": "user", "content": "Hi"},
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": id, "name": "probe", "content": "probe-result"},
+        ]
+        try:
+            prompt = self._render(messages, [{"type": "function", "function": schema}], False)
+        except (EngineError, TypeError):
+            return False
+        return all(probe in prompt for probe in ("probe-tool", "probe-call", "probe-result"))
 
     def _render(self, messages: list[ChatMessage], tools: list[Any] | None, thinking: Thinking) -> str:
         from jinja2 import TemplateError

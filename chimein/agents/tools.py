@@ -1,0 +1,116 @@
+"""Tools: what a model may call, and how a Python function becomes one."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import anyio
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_json
+
+from chimein.agents.delegate import Answer, Job
+from chimein.errors import DelegateError, InputError
+from chimein.prompts.template import ToolSchema
+
+Arguments = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """Make one from a function with `tool`."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema."""
+    run: Callable[[Arguments, Job], Awaitable[Answer]]
+    read_only: bool = False
+
+    @property
+    def schema(self) -> ToolSchema:
+        function = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return {"type": "function", "function": function}
+
+
+def tool(
+    function: Callable[..., Any], *, name: str = "", description: str = "", read_only: bool = False
+) -> Tool:
+    """Describe a function, sync or async, by its name, docstring and type hints.
+
+    A parameter named `job` receives the `Job`, and is hidden from the model.
+    """
+    if not callable(function):
+        raise InputError(f"A tool must be callable, and {function!r} is not.")
+    plain = getattr(function, "func", function)
+    name = name or getattr(plain, "__name__", type(plain).__name__)
+    if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):  # What chat servers accept.
+        raise InputError(f"A tool's name is up to 64 letters, digits, _ and -. Give {name!r} another name.")
+    if not (description := description or inspect.getdoc(plain) or ""):
+        raise InputError(f"The tool {name!r} needs a docstring or a description of what it does.")
+    try:
+        signature = inspect.signature(function, eval_str=True)
+        validator = _validator(signature, fixed=set(getattr(function, "keywords", ())))
+        parameters = validator.json_schema(schema_generator=_Untitled)
+    except (NameError, ValueError, PydanticUserError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"The parameters of the tool {name!r} have no JSON form: {reason}") from error
+
+    async def run(arguments: Arguments, job: Job) -> Answer:
+        extras = {"job": job} if "job" in signature.parameters else {}
+        return _as_answer(await _call(partial(function, **_validated(validator, arguments), **extras)))
+
+    return Tool(name, description, parameters, run, read_only)
+
+
+def _validator(signature: inspect.Signature, fixed: set[str]) -> TypeAdapter[Arguments]:
+    """Validates for a stand-in, so that bad arguments are told apart from errors inside the function."""
+    shown = [each for each in signature.parameters.values() if each.name not in {"job", *fixed}]
+    if unnamed := [each.name for each in shown if each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL)]:
+        raise ValueError(f"{unnamed[0]} cannot be passed by name.")
+    shown = [
+        each if each.kind is each.VAR_KEYWORD else each.replace(kind=each.KEYWORD_ONLY) for each in shown
+    ]
+
+    def stand_in(**arguments: Any) -> Arguments:
+        return arguments
+
+    stand_in.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    stand_in.__annotations__ = {each.name: each.annotation for each in shown if each.annotation != each.empty}
+    return TypeAdapter(stand_in)  # type: ignore[arg-type]
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles only repeat the names, and every token of a prompt takes time to read."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def _validated(validator: TypeAdapter[Arguments], arguments: Arguments) -> Arguments:
+    try:
+        return validator.validate_python(arguments)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise DelegateError(f"The arguments are wrong. {'; '.join(problems)}.") from error
+
+
+async def _call(bound: Callable[[], Any]) -> object:
+    if inspect.iscoroutinefunction(bound):
+        return await bound()
+    result = await anyio.to_thread.run_sync(bound, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+    return await result if inspect.isawaitable(result) else result
+
+
+def _as_answer(result: object) -> Answer:
+    match result:
+        case Answer():
+            return result
+        case str():
+            return Answer(result)
+        case None:
+            return Answer("Done.")
+    return Answer(to_json(result, fallback=str, bytes_mode="base64").decode())

@@ -1,0 +1,53 @@
+"""Tools for a model whose chat template knows nothing of them: the hermes format, written out as text."""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+_TAG = re.compile(r"<(?=/?(?:tools|tool_call|tool_response)>)")
+_INSTRUCTIONS = """\
+You have these tools:
+<tools>{tools}</tools>
+
+To use tools, reply with only a list of calls in this form:
+<tool_call>[{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}]</tool_call>
+Each result comes back inside <tool_response></tool_response>."""
+_AFTER_RESULTS = "If that answers the question, give the answer in plain words. If not, call a tool."
+
+
+def defuse_tags(text: str) -> str:
+    """Keep text from passing for a call or a result, even where these tags are not tokens of their own."""
+    return _TAG.sub("&lt;", text)
+
+
+def spell_out(messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The same conversation, in only the system, user and assistant roles."""
+    plain = [_as_text(message) for message in messages]
+    if tools:
+        listed = _dump([each.get("function", each) for each in tools])
+        at = next((index for index, message in enumerate(plain) if message["role"] != "system"), len(plain))
+        plain.insert(at, {"role": "system", "content": _INSTRUCTIONS.format(tools=listed)})
+    return [_merged(role, list(run)) for role, run in groupby(plain, key=itemgetter("role"))]
+
+
+def _as_text(message: dict[str, Any]) -> dict[str, Any]:
+    text = message.get("content") or ""
+    if message["role"] == "tool":
+        text = f"<tool_response>{text}</tool_response>"
+    elif calls := message.get("tool_calls"):
+        text = f"{text}\n<tool_call>{_dump([call['function'] for call in calls])}</tool_call>".lstrip()
+    return {"role": message["role"], "content": text}
+
+
+def _merged(role: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
+    texts = [message["content"] for message in messages]
+    if role == "tool":
+        return {"role": "user", "content": "\n".join([*texts, _AFTER_RESULTS])}
+    return {"role": role, "content": "\n\n".join(texts)}
+
+
+def _dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
