@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain, repeat
-from typing import Any, Self
+from typing import Self
 
 import anyio
 from pydantic import model_validator
@@ -16,6 +16,8 @@ ENDINGS = ("answer", "fails", "declines", "crashes")
 class CannedAnswer(Section):
     """How one job ends."""
 
+    short_form = "answer"
+
     answer: str = ""
     fails: str | None = None
     """A failure that people may be told of."""
@@ -24,10 +26,6 @@ class CannedAnswer(Section):
     crashes: str | None = None
     """The text of an unexpected exception."""
     takes: Seconds = 0.0
-
-    @classmethod
-    def expand(cls, data: Any) -> Any:
-        return {"answer": str(data)} if isinstance(data, str) else data
 
     @model_validator(mode="after")
     def _ends_once(self) -> Self:

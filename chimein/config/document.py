@@ -92,7 +92,7 @@ class _Builder:
         self._size = 0
 
     def document(self) -> Any:
-        documents = []
+        documents: list[Any] = []
         for event in self._events:
             if isinstance(event, yaml.NodeEvent):
                 if (value := self._value(event, 1)) and documents:

@@ -3,23 +3,23 @@
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from chimein.agents import Agent, Delegate, calculator
 from chimein.config.canned import ENDINGS, Canned, CannedAnswer
 from chimein.config.code import import_function
-from chimein.config.section import File, Seconds, Section, problem
+from chimein.config.section import File, Names, Seconds, Section, problem
 from chimein.prompts.template import Thinking
 from chimein.runtime.cues import load_weights
 from chimein.runtime.settings import Settings
 
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-
 
 class DelegateConfig(CannedAnswer):
     """Whom an agent may ask: `calculator`, a `module:function`, a model, or canned answers."""
+
+    short_form = "function"
 
     name: str | None = None
     description: str | None = None
@@ -33,21 +33,17 @@ class DelegateConfig(CannedAnswer):
     """If so, it gets only the questions that clearly match it."""
     function: str | None = None
     """`calculator` or `module:function`."""
-    answers: list[CannedAnswer] | None = Field(None, min_length=1)
+    answers: list[CannedAnswer] | None = Field(default=None, min_length=1)
     """One for each job, in order. The last is repeated."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
-        if data == {"name": "calculator"}:
-            return {"function": "calculator"}
-        return {"function": data} if isinstance(data, str) else data
+        return super().expand("calculator" if data == {"name": "calculator"} else data)
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
-        kinds = ("function", "answers", *ENDINGS)
-        if len(given := self.given(*kinds)) != 1:
-            raise problem(f"a delegate needs exactly one of: {', '.join(kinds)}.")
-        if "function" not in given and not (self.name and self.description):
+        self.need_one_of("a delegate", "function", "answers", *ENDINGS)
+        if self.function is None and not (self.name and self.description):
             raise problem("this delegate needs a name and a description.")
         if self.takes and not self.given(*ENDINGS):
             raise problem("takes goes beside a canned answer.", "takes")
@@ -66,23 +62,21 @@ class DelegateConfig(CannedAnswer):
 class AgentConfig(Section):
     """A participant that a model plays."""
 
+    short_form = "name"
+
     name: str
     instructions: str | None = None
-    delegates: list[DelegateConfig] = Field([])
+    delegates: list[DelegateConfig] = Field(default=[])
     aliases: Names | None = None
     """Other names that people call it by."""
-    talkativeness: float | None = Field(None, ge=0, le=1)
+    talkativeness: float | None = Field(default=None, ge=0, le=1)
     """From 0 (only when asked) to 1. By default, the room's."""
     thinking: Thinking = False
     """Whether a model that can reason does so, or with how much effort."""
-    temperature: float | None = Field(None, ge=0)
-    max_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(default=None, ge=0)
+    max_tokens: int | None = Field(default=None, ge=1)
     check_in_after: Seconds | None = None
     """Seconds of quiet after which it may speak unasked."""
-
-    @classmethod
-    def expand(cls, data: Any) -> Any:
-        return {"name": data} if isinstance(data, str) else data
 
     @field_validator("thinking", mode="wrap")
     @classmethod
@@ -100,10 +94,10 @@ class Config(File):
     """A Hugging Face name, a folder, or a model at `url`."""
     url: str | None = None
     """The /v1 base of a vLLM or OpenAI-compatible server."""
-    agents: list[AgentConfig] = Field([])
-    decide: str | None = Field(None, examples=["blend", "model", "cues"])
+    agents: list[AgentConfig] = Field(default=[])
+    decide: str | None = Field(default=None, examples=["blend", "model", "cues"])
     """Who decides whether to speak: `blend`, `model`, `cues`, or a policy as `module:function`."""
-    talkativeness: float | None = Field(None, ge=0, le=1)
+    talkativeness: float | None = Field(default=None, ge=0, le=1)
     """From 0 (only when asked) to 1."""
     weights: str | None = None
     """A file of cue weights from `chimein fit`."""

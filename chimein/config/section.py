@@ -3,16 +3,31 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
-from pydantic_core import ErrorDetails, PydanticCustomError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 
 from chimein.config.document import Document, Null, read_document
 
 MAX_SECONDS = 10**9
 
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+Names = Annotated[
+    list[str],
+    BeforeValidator(
+        lambda names: [names] if isinstance(names, str) else names, json_schema_input_type=list[str] | str
+    ),
+]
 
 # What people and models say. Here an unquoted `null` is a word like any other.
 _SPEECH = {"text", "answer", "contains", "matches", "question", "speaker", "name"}
@@ -22,6 +37,9 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+    short_form: ClassVar[str] = ""
+    """The key that bare text stands for, if any."""
 
     @model_validator(mode="before")
     @classmethod
@@ -37,7 +55,14 @@ class Section(BaseModel):
     @classmethod
     def expand(cls, data: Any) -> Any:
         """The mapping that a short form stands for."""
-        return data
+        return {cls.short_form: data} if cls.short_form and isinstance(data, str) else data
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core)
+        if cls.short_form:
+            handler.resolve_ref_schema(schema)["type"] = ["object", "string"]
+        return schema
 
     @classmethod
     def known_keys(cls, data: dict[str, Any]) -> Collection[str]:
@@ -46,6 +71,10 @@ class Section(BaseModel):
     @classmethod
     def is_unset(cls, key: str, value: Any) -> bool:
         return isinstance(value, Null) and not (value and key in _SPEECH)
+
+    def need_one_of(self, what: str, *names: str) -> None:
+        if len(self.given(*names)) != 1:
+            raise problem(f"{what} needs exactly one of: {', '.join(names)}.")
 
     def given(self, *names: str) -> dict[str, Any]:
         """Those of `names` that the file sets, so that defaults stay with whatever receives them."""
@@ -63,7 +92,10 @@ class File(Section):
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
-        document = read_document(Path(path))
+        return cls.from_document(read_document(Path(path)))
+
+    @classmethod
+    def from_document(cls, document: Document) -> Self:
         try:
             file = cls.model_validate(document.data)
         except ValidationError as error:
@@ -92,7 +124,7 @@ def _explain(error: ErrorDetails) -> str:
     key = next((part for part in reversed(error["loc"]) if isinstance(part, str)), "the file")
     match error["type"], error["input"]:
         case "problem", _:
-            return error["msg"]
+            return str(error["msg"])
         case "missing", _:
             return f"the key {key!r} is missing."
         case "string_type", dict() | list():

@@ -1,0 +1,188 @@
+"""Turns a stored room into a scenario.
+
+A journal holds neither the room's settings nor the model's raw outputs. So the messages are replayed against
+a stand-in that gives back the stored decisions, and the scenario is what that replay asked for and produced.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from anyio.from_thread import start_blocking_portal
+
+from chimein.actions import SILENCE, Action, ActionKind, to_token_form
+from chimein.agents import Delegate
+from chimein.config.document import Document
+from chimein.engines import Request
+from chimein.errors import InputError
+from chimein.runtime.events import Delegation, Error, Fact, Message, Response, Result, Silence
+from chimein.scenarios.players import Script
+from chimein.scenarios.report import Report
+from chimein.scenarios.runner import Run
+from chimein.scenarios.schema import Entry, Scenario
+from chimein.scenarios.simulation import exact
+from chimein.scenarios.writing import flow, script_lines
+
+_Turn = Silence | Response | Delegation | Error
+_EXPECTED_FIELDS = {
+    "silence": ("agent",),
+    "response": ("agent", "text"),
+    "delegate": ("agent", "to", "text", "question"),
+    "result": ("ok", "text"),
+    "error": ("text",),
+}
+_SHORTEST_WAIT = 0.01
+
+
+def from_history(facts: Sequence[Fact]) -> str:
+    """A scenario, as YAML, that replays a room's facts and passes."""
+    if not any(isinstance(fact, Message) for fact in facts):
+        raise InputError("The room has no messages to make a scenario from.")
+    history = _History(facts)
+    # In a thread of its own, since the caller may be inside an event loop.
+    with start_blocking_portal() as portal:
+        lost, text = portal.call(history.rewrite, "blend")
+        return min((lost, text), portal.call(history.rewrite, "model"))[1] if lost else text
+
+
+class _History:
+    def __init__(self, facts: Sequence[Fact]) -> None:
+        self.facts = facts
+        self.moments = _moments(facts)
+
+    async def rewrite(self, decide: str) -> tuple[int, str]:
+        """How many events the replay under this policy loses, and its scenario."""
+        head = {"room": self.facts[0].room, "decide": decide}
+        agents = list(self._agents())
+        data = head | {"agents": agents, "steps": [step for _, step in self._steps()]}
+        player = _StandIn(self)
+        player.run = Run(Scenario.from_document(Document(Path("history"), data)), player)
+        report = await player.run.play()
+        steps, lost = self._judged_steps(report)
+        lines = [f"{key}: {flow(value)}" for key, value in head.items()]
+        lines += ["agents:"] * bool(agents)
+        for agent in agents:
+            lines.append(f"  - name: {flow(agent['name'])}")
+            lines += ["    delegates:"] * bool(agent["delegates"])
+            lines += [f"      - {flow(delegate)}" for delegate in agent["delegates"]]
+        return lost, "\n".join([*lines, *script_lines(report.script), "steps:", *steps, ""])
+
+    def _steps(self) -> Iterator[tuple[float, dict[str, Any]]]:
+        now = 0.0
+        for fact in self.facts:
+            if (moment := self.moments[fact.seq]) > now and isinstance(fact, Message | Result):
+                yield now, {"wait": exact(moment - now)}
+                now = moment
+            if isinstance(fact, Message):
+                fields = {
+                    name: getattr(fact, name) for name in ("speaker", "text", "bot", "reply_to", "mentions")
+                }
+                yield now, {"say": {name: value for name, value in fields.items() if value}}
+
+    def _judged_steps(self, replay: Report) -> tuple[list[str], int]:
+        """Each stored event becomes an `expect` if the replay has it too, and a comment if not."""
+        stored = Counter(_expectations((self.moments[fact.seq], fact) for fact in self.facts))
+        rows = [(at, 2 * ("wait" in step), f"  - {_step(step)}") for at, step in self._steps()]
+        for at, wanted in _expectations((exact(event.at), event) for event in replay.events):
+            if stored[at, wanted]:
+                stored[at, wanted] -= 1
+                rows.append((at, 1, f"  - expect: {wanted}"))
+        rows += [(at, 1, f"  # Stored, but not reproduced: {wanted}") for at, wanted in stored.elements()]
+        return [line for *_, line in sorted(rows, key=lambda row: row[:2])], stored.total()
+
+    def _agents(self) -> Iterator[dict[str, Any]]:
+        results = {fact.job: fact for fact in self.facts if isinstance(fact, Result)}
+        end = max(self.moments.values()) + 1
+        agents: dict[str, dict[str | None, list[dict[str, Any]]]] = {}
+        for fact in self.facts:
+            if isinstance(fact, _Turn) and fact.agent:
+                answers = agents.setdefault(fact.agent, defaultdict(list))
+                if isinstance(fact, Delegation):
+                    result = results.get(fact.job)
+                    takes = (self.moments[result.seq] if result else end) - self.moments[fact.seq]
+                    answers[fact.to].append(_ending(result) | {"takes": exact(takes)})
+        for name, answers in agents.items():
+            delegates = [_delegate(to, each, None in answers) for to, each in answers.items() if to]
+            yield {"name": name, "delegates": delegates}
+
+
+class _StandIn(Script):
+    """Answers each turn with what that agent decided at that moment, or else with silence."""
+
+    run: Run
+
+    def __init__(self, history: _History) -> None:
+        super().__init__(())
+        self._turns: dict[tuple[float, str | None], list[Entry]] = defaultdict(list)
+        for fact in history.facts:
+            if isinstance(fact, _Turn):
+                self._turns[history.moments[fact.seq], fact.agent].append(_entry(fact))
+
+    def next_entry(self, request: Request) -> Entry:
+        agent = request.key.removeprefix(f"{self.run.room.name}\n").rpartition("\n")[0]
+        waiting = self._turns[exact(self.run.room.now), agent]
+        return waiting.pop(0) if waiting else Entry(text=SILENCE)
+
+
+def _moments(facts: Sequence[Fact]) -> dict[int, float]:
+    """When each fact happens in the replay, by `seq`.
+
+    The messages that one turn took are said together, and the turn follows at once. That keeps each answer
+    with its question, whatever the model's speed was.
+    """
+    turn_ends = {fact.upto for fact in facts if isinstance(fact, _Turn)}
+    started = {fact.job: fact.seq for fact in facts if isinstance(fact, Delegation)}
+    moments: dict[int, float] = {}
+    now, in_burst = 0.0, True
+    for fact in facts:
+        if isinstance(fact, _Turn):
+            moments[fact.seq] = moments.get(fact.upto, now)
+        elif isinstance(fact, Result) and fact.to is None:
+            moments[fact.seq] = moments.get(started.get(fact.job, 0), now)
+        else:
+            if isinstance(fact, Result) or (isinstance(fact, Message) and not in_burst):
+                now = exact(max(now + _SHORTEST_WAIT, round(fact.at - facts[0].at, 2)))
+                in_burst = isinstance(fact, Message)
+            moments[fact.seq] = now
+        in_burst = in_burst and fact.seq not in turn_ends
+    return moments
+
+
+def _expectations(events: Any) -> Iterator[tuple[float, str]]:
+    for at, event in events:
+        if event.type in _EXPECTED_FIELDS:
+            yield at, flow({name: getattr(event, name) for name in ("type", *_EXPECTED_FIELDS[event.type])})
+
+
+def _entry(turn: _Turn) -> Entry:
+    match turn:
+        case Silence():
+            return Entry(text=SILENCE)
+        case Error():
+            return Entry(fails=turn.text)
+        case Response():
+            return Entry(text=to_token_form(Action(ActionKind.RESPONSE, turn.text)), cut=turn.cut)
+        case Delegation():
+            return Entry(
+                text=to_token_form(Action(ActionKind.DELEGATE, turn.text, turn.question)), to=turn.to
+            )
+
+
+def _ending(result: Result | None) -> dict[str, Any]:
+    if result is None:
+        return {"fails": "The job was still running when the history ended."}
+    return {{"answered": "answer", "declined": "declines"}.get(result.outcome, "fails"): result.text}
+
+
+def _delegate(name: str, answers: list[dict[str, Any]], may_be_passed_over: bool) -> dict[str, Any]:
+    delegate: dict[str, Any] = {"name": name, "description": "Replays stored results."}
+    if (longest := max(answer["takes"] for answer in answers)) >= Delegate.timeout:
+        delegate["timeout"] = longest + 1
+    if may_be_passed_over:
+        delegate["side_effects"] = True  # Otherwise an only delegate gets every question.
+    return delegate | (answers[0] if len(answers) == 1 else {"answers": answers})
+
+
+def _step(step: dict[str, Any]) -> str:
+    return flow(step)[1:-1]

@@ -1,0 +1,161 @@
+"""Who plays the model's part: a script, or a real model whose outputs are noted as one."""
+
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from chimein import parsers
+from chimein.actions import SILENCE
+from chimein.agents import Delegate
+from chimein.engines import Emit, Engine, Output, Priority, Request, ScriptedEngine
+from chimein.errors import ContextOverflowError, EngineError
+from chimein.runtime import effects, memory
+from chimein.runtime.signals import Input, Route, Routed, Scored, Summarise, Think
+from chimein.scenarios.schema import Entry
+
+
+class Player(Engine):
+    """Each call runs to its end at once. The time that it stands for is added to `spent`."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        """The outputs so far."""
+        self.spent = 0.0
+        self.fault: str | None = None
+        """Why it can play no further."""
+        self._turn = Entry()
+
+    async def think(self, work: Think, post: effects.Post) -> None:
+        await effects.think(self, work, post)
+        self._turn = self.entries[-1] if self.entries else self._turn
+
+    @abstractmethod
+    async def route(self, work: Route, post: effects.Post) -> None: ...
+
+    @abstractmethod
+    async def remember(self, work: Summarise) -> tuple[str, ...]: ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _VirtualOutput(Output):
+    """Reports its waits in place of sleeping through them."""
+
+    spend: Callable[[float], None]
+
+    def chunks(self) -> Iterator[tuple[float, str]]:
+        for wait, text in Output.chunks(self):
+            self.spend(wait)
+            yield 0, text
+
+
+class Script(Player):
+    """Plays entries through the real parsers."""
+
+    name = "scripted"
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        super().__init__()
+        self._script = entries
+
+    def next_entry(self, request: Request) -> Entry:
+        if len(self.entries) == len(self._script):
+            self.fault = f"the model is asked for output {len(self.entries) + 1}, and the script has run out"
+            raise EngineError("The script has run out.")
+        return self._script[len(self.entries)]
+
+    async def generate(self, request: Request, emit: Emit) -> bool:
+        self.entries.append(entry := self.next_entry(request))
+        output = _VirtualOutput(
+            entry.text, entry.takes, entry.chunk, entry.cut, entry.fails, spend=self._spend
+        )
+        return await ScriptedEngine([output]).generate(request, emit)
+
+    async def route(self, work: Route, post: effects.Post) -> None:
+        """The real router needs a model. In its place, the entry says where, or else shared words do."""
+        delegates = work.agent.delegates_by_name
+        to = self._turn.to if self._turn.given("to") else _by_words(work.question, list(delegates.values()))
+        post(Routed(work.turn, to))
+
+    async def remember(self, work: Summarise) -> tuple[str, ...]:
+        return work.memory
+
+    def _spend(self, seconds: float) -> None:
+        self.spent += seconds
+
+
+class Recorder(Player):
+    """A real model. It takes no virtual time, so that a result does not depend on the machine's speed."""
+
+    def __init__(self, model: Engine) -> None:
+        super().__init__()
+        self.name, self.context = model.name, model.context
+        self._model = model
+
+    async def generate(self, request: Request, emit: Emit) -> bool:
+        events: list[parsers.Event] = []
+        try:
+            complete = await self._model.generate(request, events.append)
+        except Exception as error:
+            self._note_failure(error)
+            raise
+        if request.priority is not Priority.BACKGROUND:
+            self.entries.append(Entry(text=_as_written(parsers.collect(events)), cut=not complete))
+        for event in events:
+            emit(event)
+        return complete
+
+    async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
+        try:
+            return await self._model.score(request, choices)
+        except Exception as error:
+            self._note_failure(error)
+            raise
+
+    async def think(self, work: Think, post: effects.Post) -> None:
+        def note(signal: Input) -> None:
+            if isinstance(signal, Scored) and signal.p_speak < (work.needs or 0):
+                self.entries.append(Entry(text=SILENCE))  # The scores settle it, and nothing is generated.
+            post(signal)
+
+        await super().think(work, note)
+
+    async def route(self, work: Route, post: effects.Post) -> None:
+        def note(signal: Input) -> None:
+            if isinstance(signal, Routed):
+                self._turn.to = signal.to
+            post(signal)
+
+        await effects.route(work, note)
+
+    async def remember(self, work: Summarise) -> tuple[str, ...]:
+        return await memory.remember(self, work.memory, work.conversation)
+
+    def _note_failure(self, error: Exception) -> None:
+        """Otherwise a model that is down would pass every `never`. An overflow is the core's to handle."""
+        if not isinstance(error, ContextOverflowError):
+            self.fault = f"the model failed: {effects.describe(error)}"
+
+
+def _as_written(output: parsers.Parsed) -> str:
+    """An output in the format that scripts are parsed in, whatever the model's own."""
+    calls = (json.dumps({"name": call.name, "arguments": call.arguments}) for call in output.tool_calls)
+    reasoning = f"<think>{output.reasoning}</think>" if output.reasoning else ""
+    return reasoning + output.content + "".join(f"<tool_call>{call}</tool_call>" for call in calls)
+
+
+def _by_words(question: str, delegates: Sequence[Delegate]) -> str | None:
+    """A word counts for less the more delegates share it. On a tie, the first without side effects wins."""
+    asked = _stems(question)
+    shared = [asked & _stems(" ".join([each.name, each.description, *each.examples])) for each in delegates]
+    scores = {
+        delegate.name: sum(1 / sum(stem in other for other in shared) for stem in stems)
+        for delegate, stems in zip(delegates, shared, strict=True)
+        if stems or not delegate.side_effects
+    }
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:4] for word in re.findall(r"[^\W\d_]{4,}", text.casefold())}

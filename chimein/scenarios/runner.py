@@ -1,0 +1,146 @@
+"""Takes a scenario's steps, and judges them."""
+
+from chimein.agents import Agent, calculator
+from chimein.agents.agent import check_name
+from chimein.config.section import nearest
+from chimein.errors import EngineError
+from chimein.runtime.jobs import CONVERSATION_LINES
+from chimein.runtime.room import new_message
+from chimein.runtime.settings import Settings
+from chimein.scenarios.expectation import Expectation
+from chimein.scenarios.persona import improvise
+from chimein.scenarios.players import Player, Script
+from chimein.scenarios.report import Failure, Report
+from chimein.scenarios.schema import Say, Scenario, Step
+from chimein.scenarios.simulation import Simulation, exact
+from chimein.scenarios.writing import flow
+
+
+class _UnmetError(Exception):
+    """A step did not get what it asked for."""
+
+
+class Run:
+    """One playing of a scenario."""
+
+    def __init__(self, scenario: Scenario, player: Player) -> None:
+        self._scenario = scenario
+        self._document = scenario.document
+        self._player = player
+        agents = scenario.build_agents() or [Agent("Ada", delegates=[calculator])]
+        self._check_names({name for agent in agents for name in agent.delegates_by_name})
+        self.room = Simulation(scenario.room, agents, Settings(**scenario.room_settings()), player)
+        self._matched: dict[int, int] = {}
+        # Where in the events the next `expect`, and the next `never`, start to look.
+        self._expect_from = self._never_from = 0
+
+    async def play(self) -> Report:
+        failure = await self._take_steps()
+        # After a failure too, since what came late or in its place is the best clue.
+        while not self.room.settled and await self.room.tick():
+            pass
+        failure = failure or self._judge_script()
+        return Report(self._document.path, self.room.events, failure, self._matched, self._player.entries)
+
+    async def _take_steps(self) -> Failure | None:
+        for index, step in enumerate(self._scenario.steps):
+            line, problem = self._document.line("steps", index), None
+            try:
+                with self._document.blame("steps", index):
+                    await self._take(step, line)
+            except (_UnmetError, EngineError) as error:
+                problem = str(error)
+            if problem := self._player.fault or problem:
+                return self._failure(line, problem)
+        return None
+
+    async def _take(self, step: Step, line: int) -> None:
+        if step.expect:
+            await self._expect(step.expect, line)
+        elif step.never:
+            await self._never(step.never)
+        elif step.wait is not None:
+            until = self._after(step.wait)
+            while await self.room.tick(until):
+                pass
+            self._never_from = len(self.room.events)
+        else:
+            await self._act(step)
+
+    async def _act(self, step: Step) -> None:
+        if step.say:
+            await self._say(step.say)
+            self._never_from = len(self.room.events)
+            return
+        self._never_from = len(self.room.events)
+        if step.restart:
+            self.room.restart(clean=step.restart == "clean")
+        elif jobs := [job for job in self.room.core.state.jobs.values() if job.to == step.cancel]:
+            for job in jobs:
+                self.room.cancel(job.job)
+        else:
+            raise _UnmetError(f"{step.cancel!r} has no running job to cancel")
+
+    async def _say(self, say: Say) -> None:
+        text = say.text or ""
+        if say.persona is not None:
+            conversation = self.room.core.state.conversation(last=CONVERSATION_LINES)
+            if not (text := await improvise(self._player, say.speaker, say.persona, conversation)):
+                raise _UnmetError(f"the model wrote no line for {say.speaker!r}")
+        details = say.given("id", "bot", "reply_to", "mentions")
+        self.room.hear(new_message(self._scenario.room, say.speaker, text, **details), keep_id=bool(say.id))
+
+    async def _expect(self, wanted: Expectation, line: int) -> None:
+        began = self.room.now
+        if (found := await self._find(wanted, self._expect_from)) is None:
+            raise _UnmetError(f"expected {_shown(wanted)} from {began:g} s, but no such event came")
+        self._matched[found] = line
+        self._expect_from = self._never_from = found + 1
+
+    async def _never(self, unwanted: Expectation) -> None:
+        if (found := await self._find(unwanted, self._never_from, or_settled=True)) is not None:
+            raise _UnmetError(f"never {_shown(unwanted)}, but one came at {self.room.events[found].at:g} s")
+
+    async def _find(self, wanted: Expectation, start: int, *, or_settled: bool = False) -> int | None:
+        """Run the clock until an event matches, and give its place."""
+        events, until = self.room.events, self._after(wanted.within)
+        while True:
+            for index in range(start, len(events)):
+                if wanted.met_by(events[index]):
+                    return index
+            start = len(events)
+            if (or_settled and until is None and self.room.settled) or not await self.room.tick(until):
+                return None
+
+    def _after(self, seconds: float | None) -> float | None:
+        return None if seconds is None else exact(self.room.now + seconds)
+
+    def _judge_script(self) -> Failure | None:
+        script, used = self._scenario.script or [], len(self._player.entries)
+        if self._player.fault:
+            line = self._document.line("script", len(script) - 1)
+            return self._failure(line, f"after the last step, {self._player.fault}")
+        if isinstance(self._player, Script) and used < len(script):
+            problem = (
+                f"the model was asked for {used} of the script's {len(script)} entries, and not this one"
+            )
+            return self._failure(self._document.line("script", used), problem)
+        return None
+
+    def _failure(self, line: int, problem: str) -> Failure:
+        return Failure(line, problem, self.room.now, len(self.room.events))
+
+    def _check_names(self, delegates: set[str]) -> None:
+        with self._document.blame("room"):
+            check_name("A room's name", self._scenario.room)
+        for index, entry in enumerate(self._scenario.script or ()):
+            if entry.to is not None and entry.to not in delegates:
+                hint = f" The nearest is {nearest(entry.to, delegates)!r}." if delegates else ""
+                raise self._document.error(f"no delegate is named {entry.to!r}.{hint}", "script", index, "to")
+
+
+def _shown(expectation: Expectation) -> str:
+    given = expectation.model_dump(exclude_unset=True)
+    return flow(expectation.given("type") | {key: given[key] for key in given if key != "within"}) + (
+        "" if expectation.within is None else f" within {expectation.within:g} s"
+    )

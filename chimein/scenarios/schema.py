@@ -1,0 +1,84 @@
+"""What a scenario file may say: a config, a script of the model's outputs, and steps."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from chimein.config import Config
+from chimein.config.document import Null
+from chimein.config.section import Names, Seconds, Section
+from chimein.scenarios.expectation import Expectation
+
+
+class Entry(Section):
+    """One raw output of the model, and how it arrives."""
+
+    short_form = "text"
+
+    text: str = ""
+    takes: Seconds = 0.0
+    """Seconds, spread evenly over the chunks."""
+    chunk: int | None = Field(default=None, ge=1)
+    """Characters in each chunk. By default the text arrives whole."""
+    cut: bool = False
+    """Whether it ends as if the token limit was reached."""
+    fails: str | None = None
+    """An error to end with, after the text."""
+    to: str | None = None
+    """Where an agent with several delegates sends this entry's question. `null` means that none suits."""
+
+    @classmethod
+    def is_unset(cls, key: str, value: Any) -> bool:
+        return key != "to" and super().is_unset(key, value)
+
+    @field_validator("to", mode="before")
+    @classmethod
+    def _may_be_nobody(cls, to: Any) -> Any:
+        return None if isinstance(to, Null) else to
+
+
+class Say(Section):
+    """A message. It takes no time, so consecutive ones are a burst."""
+
+    speaker: str
+    text: str | None = None
+    persona: str | None = None
+    """In place of `text`: who the speaker is and what they want. The model writes their line."""
+    id: str | None = None
+    bot: bool = False
+    reply_to: str | None = None
+    """The speaker whose message this replies to."""
+    mentions: Names = Field(default=[])
+
+    @model_validator(mode="after")
+    def _has_words(self) -> Self:
+        self.need_one_of("say", "text", "persona")
+        return self
+
+
+class Step(Section):
+    say: Say | None = None
+    wait: Seconds | None = None
+    """Run the clock for this many seconds."""
+    expect: Expectation | None = None
+    """Run the clock until such an event, after the one that was last expected."""
+    never: Expectation | None = None
+    """Run the clock, and fail at such an event."""
+    cancel: str | None = None
+    """Cancel the running jobs of the delegate with this name."""
+    restart: Literal["clean", "crash"] | None = None
+    """Stop the room, and reopen it from what was stored."""
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        self.need_one_of("each step", *Step.model_fields)
+        return self
+
+
+class Scenario(Config):
+    """A conversation on a virtual clock, and what must and must not happen in it."""
+
+    room: str = "scenario"
+    script: list[Entry] | None = None
+    """The model's raw outputs, in order. Without it, a real model plays."""
+    steps: list[Step] = Field(min_length=1)

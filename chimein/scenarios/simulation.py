@@ -1,0 +1,125 @@
+"""A room on a virtual clock: the live rooms' core and effects, with a heap of timers in place of waiting."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+import anyio
+
+from chimein.agents import Agent
+from chimein.config.canned import Canned
+from chimein.runtime import effects
+from chimein.runtime.core import Core
+from chimein.runtime.events import Event, Fact, Message, Summary
+from chimein.runtime.settings import Settings
+from chimein.runtime.signals import Effect, Input, JobEnded, Route, RunJob, Summarise, Summarised, Think
+from chimein.scenarios.players import Player
+
+
+class Simulation:
+    def __init__(self, room: str, agents: Sequence[Agent], settings: Settings, player: Player) -> None:
+        self.name = room
+        self.now = 0.0
+        self.events: list[Event] = []
+        self._player = player
+        self._open_core = partial(Core, room, agents, settings, player.context)
+        self.core = self._open_core()
+        self._timers: list[tuple[float, int, Input]] = []
+        self._order = count()
+        self._ids: set[str] = set()
+        self._stirred = False
+
+    def hear(self, message: Message, *, keep_id: bool) -> None:
+        """Messages wait for the clock to run, so that those said together make one turn."""
+        seq = self.core.state.seq + 1
+        if keep_id:
+            if message.id in self._ids:
+                return
+            self._ids.add(message.id)
+        # A random id would make each run's output differ.
+        message = replace(message, at=self.now, seq=seq, id=message.id if keep_id else f"message-{seq}")
+        self.core.hear(message)
+        self.events.append(message)
+        self._stirred = True
+
+    def cancel(self, job: str) -> None:
+        self._schedule(0, JobEnded(job, "cancelled", "The job was cancelled."))
+
+    def restart(self, *, clean: bool) -> None:
+        if clean:
+            self.events += [output for output in self.core.close(self.now) if isinstance(output, Event)]
+        facts = [event for event in self.events if isinstance(event, Fact)]
+        upto = next((fact.upto for fact in reversed(facts) if isinstance(fact, Summary)), 0)
+        self._timers.clear()
+        self.core = self._open_core()
+        self.core.resume(facts[upto:], self.now)
+        self._stirred = True
+
+    async def tick(self, until: float | None = None) -> bool:
+        """Do all that happens at the next moment. If there is none by `until`, go there and return False."""
+        due = self._next_moment()
+        if due is None or (until is not None and exact(due) > until):
+            self.now = max(self.now, until or 0)
+            return False
+        self.now = max(self.now, due)
+        while (due := self._next_moment()) is not None and due <= self.now:
+            self._stirred = False
+            while self._timers and self._timers[0][0] <= self.now:
+                self.core.handle(heapq.heappop(self._timers)[2], self.now)
+            for output in self.core.advance(self.now):
+                if isinstance(output, Event):
+                    self.events.append(output)
+                else:
+                    await self._perform(output)
+        return True
+
+    @property
+    def settled(self) -> bool:
+        return self.core.idle and not self._stirred
+
+    def _next_moment(self) -> float | None:
+        if self._player.fault:
+            return None
+        times = [
+            self.now if self._stirred else None,
+            self.core.deadline,
+            *(at for at, *_ in self._timers[:1]),
+        ]
+        return min((at for at in times if at is not None), default=None)
+
+    async def _perform(self, effect: Effect) -> None:
+        """Stopping needs no work here: the core ignores what arrives for a turn or job that is over."""
+        self._player.spent = 0.0
+        match effect:
+            case Think():
+                await self._player.think(effect, self._post)
+            case Route():
+                await self._player.route(effect, self._post)
+            case RunJob():
+                await self._run_job(effect)
+            case Summarise():
+                self._post(Summarised(effect.upto, await self._player.remember(effect)))
+
+    async def _run_job(self, work: RunJob) -> None:
+        if isinstance(work.delegate.function, Canned):
+            canned = next(work.delegate.function.answers)
+            self._player.spent = canned.takes
+            work = replace(work, delegate=replace(work.delegate, function=canned.give))
+            await effects.run_job(self._player, work, self._post)
+            return
+        # Real code that hangs is left behind, and then times out on the virtual clock as well.
+        with anyio.move_on_after(work.delegate.timeout):
+            await effects.run_job(self._player, work, self._post)
+
+    def _post(self, signal: Input) -> None:
+        self._schedule(self._player.spent, signal)
+
+    def _schedule(self, delay: float, signal: Input) -> None:
+        heapq.heappush(self._timers, (exact(self.now + delay), next(self._order), signal))
+
+
+def exact(seconds: float) -> float:
+    """To the microsecond, so that waits of 0.1 and 0.2 end together with one of 0.3."""
+    return round(seconds, 6)
