@@ -21,6 +21,7 @@ _DEEPSEEK_STOP = "<｜end▁of▁sentence｜>"
 _DSML_BLOCK_OPENERS = (f"<{DSML} calls>", f"<{DSML} tool_calls>")
 # Some Qwen templates mention `</think>` although their model never writes it. Only hybrids have the switch.
 _QWEN_SWITCH = ("enable_thinking",)
+_ANY_TEMPLATE = ("",)
 
 DEEPSEEK_V41 = Format(
     name="deepseek-v41",
@@ -48,7 +49,7 @@ HARMONY = Format(
     answer_opener="<|channel|>final<|message|>",
     inner_tokens=("<|start|>", "<|channel|>", "<|constrain|>", "<|message|>"),
     signs=Signs(
-        in_template=(("<|channel|>", "<|message|>"),), model_types=("gpt_oss",), reasons_unasked=("",)
+        in_template=(("<|channel|>", "<|message|>"),), model_types=("gpt_oss",), reasons_unasked=_ANY_TEMPLATE
     ),
 )
 
