@@ -25,6 +25,7 @@ def peer_python(name: str, requirements: Sequence[str]) -> Path:
         print(f"Installing {' '.join(requirements)} into {home}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
         uv = shutil.which("uv")
+        install: list[str | Path]
         install = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
         subprocess.run([*install, "--quiet", *requirements], check=True, stdout=sys.stderr)
         ready.touch()
