@@ -1,62 +1,17 @@
 """What a config file may say, and the agents and settings that it stands for."""
 
-from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field
 
-from chimein.agents import Agent, Delegate, calculator
-from chimein.config.canned import ENDINGS, Canned, CannedAnswer
-from chimein.config.code import import_function
-from chimein.config.section import File, Names, Seconds, Section, problem
-from chimein.prompts.template import Thinking
+from chimein.agents import Agent
+from chimein.config.beside import import_function, model_beside
+from chimein.config.delegates import DelegateConfig
+from chimein.config.section import File, Names, Seconds, Section, ThinkingChoice
 from chimein.runtime.cues import load_weights
 from chimein.runtime.settings import Settings
-
-
-class DelegateConfig(CannedAnswer):
-    """Whom an agent may ask: `calculator`, a `module:function`, a model, or canned answers."""
-
-    short_form = "function"
-
-    name: str | None = None
-    description: str | None = None
-    """What it answers. By default, the function's docstring."""
-    examples: Names | None = None
-    """Questions that it suits."""
-    timeout: Seconds | None = None
-    idempotent: bool | None = None
-    """Whether a job that a restart interrupted may be run again."""
-    side_effects: bool | None = None
-    """If so, it gets only the questions that clearly match it."""
-    function: str | None = None
-    """`calculator` or `module:function`."""
-    answers: list[CannedAnswer] | None = Field(default=None, min_length=1)
-    """One for each job, in order. The last is repeated."""
-
-    @classmethod
-    def expand(cls, data: Any) -> Any:
-        return super().expand("calculator" if data == {"name": "calculator"} else data)
-
-    @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
-        self.need_one_of("a delegate", "function", "answers", *ENDINGS)
-        if self.function is None and not (self.name and self.description):
-            raise problem("this delegate needs a name and a description.")
-        if self.takes and not self.given(*ENDINGS):
-            raise problem("takes goes beside a canned answer.", "takes")
-        return self
-
-    def build(self, folder: Path) -> Delegate:
-        options = self.given(*_keywords(Delegate, but="function"))
-        source: Callable[..., Any] | Delegate
-        if self.function is None:
-            source = Canned(self.answers or [self])
-        else:
-            source = calculator if self.function == "calculator" else import_function(self.function, folder)
-        return replace(source, **options) if isinstance(source, Delegate) else Delegate(source, **options)
 
 
 class AgentConfig(Section):
@@ -71,20 +26,12 @@ class AgentConfig(Section):
     """Other names that people call it by."""
     talkativeness: float | None = Field(default=None, ge=0, le=1)
     """From 0 (only when asked) to 1. By default, the room's."""
-    thinking: Thinking = False
+    thinking: ThinkingChoice = False
     """Whether a model that can reason does so, or with how much effort."""
     temperature: float | None = Field(default=None, ge=0)
     max_tokens: int | None = Field(default=None, ge=1)
     check_in_after: Seconds | None = None
     """Seconds of quiet after which it may speak unasked."""
-
-    @field_validator("thinking", mode="wrap")
-    @classmethod
-    def _names_every_choice(cls, value: Any, validate: Callable[[Any], Thinking]) -> Thinking:
-        try:
-            return validate(value)
-        except ValidationError:
-            raise problem(f"thinking is true, false, low, medium or high, not {value!r:.60}.") from None
 
 
 class Config(File):
@@ -118,8 +65,7 @@ class Config(File):
     @classmethod
     def read(cls, path: str | Path) -> Self:
         config = super().read(path)
-        if config.model and (folder := config._folder / config.model).is_dir():
-            config.model = str(folder.resolve())
+        config.model = model_beside(config.model, config._folder)
         return config
 
     def build_agents(self) -> list[Agent]:

@@ -1,6 +1,6 @@
 """The base of every mapping in a file: it refuses unknown keys, and its errors name their lines."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -13,11 +13,13 @@ from pydantic import (
     GetJsonSchemaHandler,
     PrivateAttr,
     ValidationError,
+    WrapValidator,
     model_validator,
 )
 from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 
 from chimein.config.document import Document, Null, read_document
+from chimein.prompts.template import Thinking
 
 MAX_SECONDS = 10**9
 
@@ -111,13 +113,23 @@ def problem(text: str, key: str = "") -> PydanticCustomError:
     return PydanticCustomError("problem", "{text}", {"key": key, "text": text})
 
 
+def _names_every_choice(value: Any, validate: Callable[[Any], Thinking]) -> Thinking:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise problem(f"thinking is true, false, low, medium or high, not {value!r:.60}.") from None
+
+
+ThinkingChoice = Annotated[Thinking, WrapValidator(_names_every_choice)]
+
+
 def nearest(word: str, choices: Collection[str]) -> str:
     return get_close_matches(word[:60].casefold(), choices, n=1, cutoff=0)[0]
 
 
 def _unknown(key: str, value: Any, known: Collection[str]) -> str:
     text = f"unknown key {key!r:.60}. The nearest is {nearest(key, known)!r}, of: {', '.join(known)}."
-    return text + " Inside { }, text with a comma needs quotes." * (value == "")
+    return f"{text} Inside {{ }}, text with a comma needs quotes." if value == "" else text
 
 
 def _explain(error: ErrorDetails) -> str:
@@ -131,5 +143,4 @@ def _explain(error: ErrorDetails) -> str:
             return f"{key}: expected text. Quote text that holds a colon or starts with a bracket."
         case "model_type", found:
             return f"{key}: expected keys and values, not {found!r:.60}."
-        case _, found:
-            return f"{key}: {error['msg'].removeprefix('Input ')}, not {found!r:.60}."
+    return f"{key}: {error['msg'].removeprefix('Input ')}, not {error['input']!r:.60}."

@@ -5,7 +5,7 @@ a stand-in that gives back the stored decisions, and the scenario is what that r
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from chimein.agents import Delegate
 from chimein.config.document import Document
 from chimein.engines import Request
 from chimein.errors import InputError
-from chimein.runtime.events import Delegation, Error, Fact, Message, Response, Result, Silence
+from chimein.runtime.events import Delegation, Error, Event, Fact, Message, Response, Result, Silence
 from chimein.scenarios.players import Script
 from chimein.scenarios.report import Report
 from chimein.scenarios.runner import Run
@@ -56,7 +56,7 @@ class _History:
         head = {"room": self.facts[0].room, "decide": decide}
         agents = list(self._agents())
         data = head | {"agents": agents, "steps": [step for _, step in self._steps()]}
-        player = _StandIn(self)
+        player = _StandIn(self, decide)
         player.run = Run(Scenario.from_document(Document(Path("history"), data)), player)
         report = await player.run.play()
         steps, lost = self._judged_steps(report)
@@ -112,11 +112,12 @@ class _StandIn(Script):
 
     run: Run
 
-    def __init__(self, history: _History) -> None:
+    def __init__(self, history: _History, decide: str) -> None:
         super().__init__(())
         self._turns: dict[tuple[float, str | None], list[Entry]] = defaultdict(list)
         for fact in history.facts:
-            if isinstance(fact, _Turn):
+            by_cues = isinstance(fact, Silence) and not fact.by_model and decide == "blend"
+            if isinstance(fact, _Turn) and not by_cues:
                 self._turns[history.moments[fact.seq], fact.agent].append(_entry(fact))
 
     def next_entry(self, request: Request) -> Entry:
@@ -149,7 +150,7 @@ def _moments(facts: Sequence[Fact]) -> dict[int, float]:
     return moments
 
 
-def _expectations(events: Any) -> Iterator[tuple[float, str]]:
+def _expectations(events: Iterable[tuple[float, Event]]) -> Iterator[tuple[float, str]]:
     for at, event in events:
         if event.type in _EXPECTED_FIELDS:
             yield at, flow({name: getattr(event, name) for name in ("type", *_EXPECTED_FIELDS[event.type])})

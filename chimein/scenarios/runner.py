@@ -1,6 +1,6 @@
 """Takes a scenario's steps, and judges them."""
 
-from chimein.agents import Agent, calculator
+from chimein.agents import Agent, calculator, keep_open
 from chimein.agents.agent import check_name
 from chimein.config.section import nearest
 from chimein.errors import EngineError
@@ -27,7 +27,7 @@ class Run:
         self._scenario = scenario
         self._document = scenario.document
         self._player = player
-        agents = scenario.build_agents() or [Agent("Ada", delegates=[calculator])]
+        agents = self._agents = scenario.build_agents() or [Agent("Ada", delegates=[calculator])]
         self._check_names({name for agent in agents for name in agent.delegates_by_name})
         self.room = Simulation(scenario.room, agents, Settings(**scenario.room_settings()), player)
         self._matched: dict[int, int] = {}
@@ -35,10 +35,11 @@ class Run:
         self._expect_from = self._never_from = 0
 
     async def play(self) -> Report:
-        failure = await self._take_steps()
-        # After a failure too, since what came late or in its place is the best clue.
-        while not self.room.settled and await self.room.tick():
-            pass
+        async with keep_open(*self._agents):
+            failure = await self._take_steps()
+            # After a failure too, since what came late or in its place is the best clue.
+            while not self.room.settled and await self.room.tick():
+                pass
         failure = failure or self._judge_script()
         return Report(self._document.path, self.room.events, failure, self._matched, self._player.entries)
 

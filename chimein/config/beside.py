@@ -1,7 +1,7 @@
-"""`module:function` entries, which are how a file runs Python."""
+"""What a file refers to beside itself: `module:function` entries, and model folders."""
 
+import os
 import sys
-from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
@@ -10,10 +10,11 @@ from types import ModuleType
 from typing import Any
 from zlib import crc32
 
+from chimein.agents import Delegate, Tool
 from chimein.errors import InputError
 
 
-def import_function(entry: str, folder: Path) -> Callable[..., Any]:
+def import_function(entry: str, folder: Path) -> Any:
     """Look for the module in `folder`, and then among those installed."""
     module, _, name = entry.partition(":")
     if not all(part.isidentifier() for part in (*module.split("."), name)):
@@ -22,14 +23,17 @@ def import_function(entry: str, folder: Path) -> Callable[..., Any]:
         sys.path.append(str(folder))  # The module may import its own neighbours.
     beside = folder / f"{module}.py"
     try:
-        function: Callable[..., Any] = getattr(
-            _load(beside) if beside.is_file() else import_module(module), name
-        )
+        function = getattr(_load(beside) if beside.is_file() else import_module(module), name)
     except (Exception, SystemExit) as error:
         raise InputError(f"Could not load {entry}. {type(error).__name__}: {error}") from error
-    if not callable(function):
+    if not callable(function) and not isinstance(function, Delegate | Tool):
         raise InputError(f"{entry} is not a function.")
     return function
+
+
+def model_beside(model: str | None, folder: Path) -> str | None:
+    """The full path if `model` is a folder there. Otherwise it is a name."""
+    return str((folder / model).resolve()) if model and os.path.isdir(folder / model) else model
 
 
 @cache
