@@ -1,5 +1,6 @@
 """Choosing an engine for a model name or a URL."""
 
+import sys
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, Literal
@@ -37,7 +38,10 @@ async def open_engine(
 
 def _load(model: str | None, backend: Backend, **options: Any) -> Engine:
     import torch
+    from transformers.utils import logging
 
+    if not sys.stderr.isatty():  # In a log, each redraw of a bar would be a line.
+        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     device = options.get("device") or _best_device()
     model = model or (CPU_MODEL if device == "cpu" else GPU_MODEL)
     if backend == "vllm" or (

@@ -9,7 +9,7 @@ from chimein.engines import Request
 from chimein.prompts.escaping import defuse_markers
 from chimein.runtime import prompt
 from chimein.runtime.draft import Draft
-from chimein.runtime.events import Delegation, Delta, Error, Quiet, Reasoning, Response, Silence
+from chimein.runtime.events import Delegation, Delta, Error, Quiet, Reasoning, Response, Result, Silence
 from chimein.runtime.jobs import Jobs
 from chimein.runtime.ledger import Ledger
 from chimein.runtime.policy import AskModel
@@ -189,8 +189,9 @@ class Floor:
         elif self._jobs.join(agent.name, question, draft.batch.origins):
             self._respond(draft, action.text)
         else:
-            # A note that has not been streamed must not carry a garbled figure either.
-            note = action.text if draft.keeps_figures(action.text) else ""
+            note = action.text
+            if result and result.outcome != "declined" and not (note and draft.keeps_figures(note)):
+                note = _in_own_words(result)  # The result in hand is told before the next is sought.
             draft.action = replace(action, text=note, delegated_question=question)
             delegates = list(agent.delegates_by_name.values())
             if len(delegates) > 1 or any(delegate.side_effects for delegate in delegates):
@@ -230,8 +231,7 @@ class Floor:
     def _read_out(self, draft: Draft) -> None:
         """The model has failed to pass a result on, so people get the delegate's own words."""
         assert draft.result is not None
-        text = prompt.told_plainly(draft.result)
-        self._respond(draft, f"{draft.streamed} {defuse_markers(text)}".strip())
+        self._respond(draft, f"{draft.streamed} {_in_own_words(draft.result)}".strip())
 
     def _fail(self, draft: Draft, error: str) -> None:
         draft.skipped_lines = 0  # Forgetting them did not help.
@@ -264,6 +264,10 @@ class Floor:
             self._ledger.outbox.append(
                 kind(self._ledger.room, self._ledger.now, agent=seat.agent.name, text=text)
             )
+
+
+def _in_own_words(result: Result) -> str:
+    return defuse_markers(prompt.told_plainly(result)).strip()
 
 
 def _decision(seat: Seat, batch: Batch) -> dict[str, Any]:

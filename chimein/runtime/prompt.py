@@ -17,6 +17,7 @@ Heard = Message | Quiet | Response | Delegation | Result
 # A turn's markers and speaker labels take about this many tokens.
 LINE_OVERHEAD = 6
 MAX_RESULT_CHARACTERS = 4000
+MAX_DELEGATED_EXAMPLES = 6
 
 
 class Line(NamedTuple):
@@ -26,6 +27,23 @@ class Line(NamedTuple):
 
 
 INSIST = Line(0, "user", f"[This is for you, and needs an answer. Begin with {RESPONSE}]")
+
+_ANSWERED = (
+    ("Noor: {}, which planet is the largest?", "Jupiter is the largest planet."),
+    ("Ivo: Noor, I found the tickets.\nNoor: Good. {}, when did the Titanic sink?", "It sank in 1912."),
+    ("Ivo: how many strings does a violin have, {}?", "A violin has 4 strings."),
+    ("Noor: {}, what can I do about a squeaky door?", "Put a drop of oil on each hinge."),
+    ("Ivo: {}, what is the currency of Japan?", "The currency of Japan is the yen."),
+)
+_UNKNOWABLE = (
+    "Is my train running late today?",
+    "Do I need to book anything for tomorrow?",
+    "How busy is it out there right now?",
+)
+_RESULT_TOLD = (
+    "[Result for Ivo, who asked: When does the pool close?] 18:45",
+    f"{RESPONSE} Ivo, the pool closes at 18:45.",
+)
 
 
 def estimate_tokens(text: str) -> int:
@@ -92,34 +110,63 @@ def preamble(agent: Agent) -> list[Line]:
 
 
 def _instructions(agent: Agent) -> str:
-    name = quote_name(agent.name)
+    helpers = [
+        f"- {quote(each.name)}: {quote(each.description)}" for each in agent.delegates_by_name.values()
+    ]
     rules = [
-        f"You are {name}, an assistant in a group chat. Each message starts with its speaker's name.",
+        f"You are {quote_name(agent.name)}, an assistant in a group chat. "
+        "Each message starts with its speaker's name.",
         "Reply in one of these forms:",
         f"{SILENCE} when people are talking to each other, and not to you.",
-        f"{RESPONSE} followed by a brief answer, in the asker's language, when they are talking to you.",
     ]
-    if delegates := agent.delegates_by_name.values():
+    if helpers:
         rules += [
-            f"{RESPONSE} One moment. {DELEGATION} followed by the question, when a helper suits it.",
+            f"{RESPONSE} and a brief answer, when they ask you for general knowledge or advice.",
+            f"{RESPONSE} a short note {DELEGATION} and the question, when it is one for a helper.",
             "Never guess what a helper could tell you. Pass its result on with the figures unchanged.",
             "Your helpers:",
-            *(f"- {quote(delegate.name)}: {quote(delegate.description)}" for delegate in delegates),
+            *helpers,
         ]
-    return "\n".join([*rules, "", agent.instructions]).strip()
+    else:
+        rules.append(f"{RESPONSE} and a brief answer, when they are talking to you.")
+    return "\n".join([*rules, agent.instructions]).strip()
 
 
 def _examples(agent: Agent) -> list[tuple[str, str]]:
+    """A small model copies whatever it has just seen twice, so each kind of example is spread evenly."""
     name = quote_name(agent.name)
-    examples = [
+    answered = [(heard.format(name), f"{RESPONSE} {said}") for heard, said in _ANSWERED]
+    delegated = [
+        (f"Ivo: {name}, {ask[:1].lower()}{ask[1:]}", f"{RESPONSE} Let me check. {DELEGATION} {ask}")
+        for ask in map(quote, _questions_for_helpers(agent))
+    ]
+    others = [
         ("Noor: Ivo, are you still at the station?\nIvo: Just leaving.", SILENCE),
-        (f"Noor: {name}, which planet is the largest?", f"{RESPONSE} Jupiter is the largest planet."),
-    ]
-    for delegate in agent.delegates_by_name.values():
-        for question in map(quote, delegate.examples[:3]):
-            examples.append((f"Ivo: {name}, {question}", f"{RESPONSE} One moment. {DELEGATION} {question}"))
-    examples += [
+        *([_RESULT_TOLD] if agent.delegates else []),
         (f"Ivo: {name} was right about that, Noor.", SILENCE),
-        (f"Ivo: how many strings does a violin have, {name}?", f"{RESPONSE} A violin has four strings."),
     ]
-    return examples
+    placed = [
+        ((index + offset) / len(kind), example)
+        for kind, offset in ((others, 0.3), (delegated, 0.4), (answered, 0.9))
+        for index, example in enumerate(kind)
+    ]
+    return [example for _, example in sorted(placed)]
+
+
+def _questions_for_helpers(agent: Agent) -> list[str]:
+    """Without a delegate's own examples, its description and some things that no model can know stand in."""
+    delegates = agent.delegates_by_name.values()
+    each = max(1, min(3, MAX_DELEGATED_EXAMPLES // (len(delegates) or 1)))
+    questions = [
+        question
+        for delegate in delegates
+        for question in delegate.examples[:each]
+        or [f"Can you help me with this: {_topic(delegate.description)}?"]
+    ]
+    unknowable = _UNKNOWABLE if any(not delegate.examples for delegate in delegates) else ()
+    return [*questions[:MAX_DELEGATED_EXAMPLES], *unknowable]
+
+
+def _topic(description: str) -> str:
+    sentence = description.split(". ")[0].rstrip(".")
+    return sentence[:1].lower() + sentence[1:]

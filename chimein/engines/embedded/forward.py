@@ -108,7 +108,7 @@ class Forward:
 
     def __init__(self, model: PreTrainedModel) -> None:
         self.model = model
-        self.packs = _can_pack(model)
+        self.packs = can_pack(model)
         if self.packs:
             AttentionInterface.register("chimein", _packed_attention)
             model.set_attn_implementation("chimein")
@@ -149,7 +149,7 @@ class Forward:
         return torch.tensor(values, device=self.model.device)
 
 
-def _can_pack(model: PreTrainedModel) -> bool:
+def can_pack(model: PreTrainedModel) -> bool:
     """Whether tokens meet only in plain attention that takes everything it needs as arguments."""
     config = model.config.get_text_config()
     return (

@@ -1,5 +1,6 @@
 """The thread that owns the model: what runs next, and which caches stay in memory."""
 
+import gc
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -72,7 +73,10 @@ class Scheduler:
             self._closed = True
             self._changed.notify()
         self._thread.join()
+        # Tensors are freed here, because a daemon thread that frees one at exit aborts the interpreter too.
         self._idle.clear()
+        vars(self).pop("_forward", None)
+        gc.collect()
 
     @torch.inference_mode()
     def _run(self) -> None:
