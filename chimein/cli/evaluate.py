@@ -1,0 +1,162 @@
+"""`chimein eval` and `chimein fit`: measure the decision to speak on transcripts, and adapt it to them."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from chimein.cli import options
+from chimein.errors import InputError
+
+if TYPE_CHECKING:
+    from chimein.evaluation.metrics import Decision
+    from chimein.evaluation.transcripts import Conversation
+    from chimein.runtime.settings import Settings
+
+_FORMATS = "JSON Lines, CSV, `speaker: text` lines or a store of rooms."
+
+Seat = Annotated[
+    str | None, Option("--name", help="Whose seat to take.  [default: the file's agent, or Ada]")
+]
+Aliases = Annotated[list[str] | None, Option("--alias", help="Another name for the agent. May be repeated.")]
+Room = Annotated[str | None, Option(help="Use only this room or conversation.")]
+
+
+def evaluate(
+    file: Annotated[Path, Argument(help=f"A transcript: {_FORMATS}")],
+    decide: options.Decide = None,
+    decisions: Annotated[Path | None, Option(help="Write every decision to this JSON Lines file.")] = None,
+    name: Seat = None,
+    aliases: Aliases = None,
+    room: Room = None,
+    model: options.Model = None,
+    url: options.Url = None,
+    backend: options.Backend = "auto",
+    talkativeness: options.Talkativeness = None,
+    weights: options.WeightsFile = None,
+    plot: Annotated[bool, Option("--plot", help="Plot recall against false-speak by talkativeness.")] = False,
+    mistakes: Annotated[int, Option(min=0, help="Show this many of the worst mistakes.")] = 0,
+    as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
+) -> None:
+    """Score the decision to speak on a transcript."""
+    import anyio
+
+    from chimein.evaluation import metrics, report
+    from chimein.runtime.cues import load_weights
+    from chimein.runtime.settings import Settings
+
+    settings = Settings(
+        decide=decide or "blend",
+        talkativeness=0.5 if talkativeness is None else talkativeness,
+        weights=load_weights(weights) if weights else None,
+    )
+    conversations = _read([file], name, room)
+    if decisions:
+        _check_output(decisions, [file])
+    made = anyio.run(_decide_all, conversations, settings, aliases or (), model, url, backend)
+    if decisions:
+        _write(decisions, "".join(json.dumps(decision.to_dict()) + "\n" for decision in made))
+    scores = {str(settings.decide): metrics.score(made), "name rule": metrics.score(metrics.name_rule(made))}
+    if as_json:
+        typer.echo(json.dumps({column: asdict(each) for column, each in scores.items()}))
+        return
+    typer.echo(report.table(made, scores))
+    if plot:
+        typer.echo(f"\n{report.trade_off(made)}")
+    if mistakes:
+        typer.echo(f"\n{report.mistakes(made, mistakes)}")
+
+
+def fit(
+    files: Annotated[list[Path], Argument(help=f"Transcripts: {_FORMATS}")],
+    out: Annotated[Path, Option(help="Where to write the weights.")],
+    name: Seat = None,
+    aliases: Aliases = None,
+    room: Room = None,
+    weights: Annotated[Path | None, Option(help="Start from these weights, not the shipped ones.")] = None,
+) -> None:
+    """Fit the conversation cues to your own transcripts."""
+    import anyio
+
+    from chimein.evaluation import fitting, metrics, report
+    from chimein.runtime.cues import load_weights, shipped_weights
+    from chimein.runtime.settings import Settings
+
+    start = load_weights(weights) if weights else shipped_weights()
+    to_fit, to_test = fitting.hold_out(_read(files, name, room))
+    _check_output(out, files)
+    fitted = fitting.adapt(start, fitting.examples(to_fit, aliases or ()))
+    _write(out, fitted.to_json())
+    made = {
+        column: anyio.run(_decide_all, to_test, Settings(decide="cues", weights=each), aliases or ())
+        for column, each in (("before", start), ("after", fitted))
+    }
+    scores = {column: metrics.score(each) for column, each in made.items()}
+    typer.echo(f"Held out from fitting: {report.table(made['after'], scores)}\n")
+    if (scores["after"].balanced_accuracy or 0) <= (scores["before"].balanced_accuracy or 0):
+        typer.echo("The held-out messages show no gain. More transcripts may help.")
+    typer.echo(f"Wrote {out}. Use it with --weights.")
+
+
+def _read(files: Sequence[Path], name: str | None, room: str | None) -> list[Conversation]:
+    from chimein.evaluation.transcripts import read_transcript
+
+    conversations = []
+    for file in files:
+        transcript = read_transcript(file, agent=name, room=room)
+        if transcript.labels_inferred:
+            typer.echo(f"{file} has no labels, so `speak` means that the agent spoke next.", err=True)
+        conversations += transcript.conversations
+    return conversations
+
+
+async def _decide_all(
+    conversations: Sequence[Conversation],
+    settings: Settings,
+    aliases: Sequence[str],
+    model: str | None = None,
+    url: str | None = None,
+    backend: options.Backend = "auto",
+) -> list[Decision]:
+    from chimein.engines import open_engine
+    from chimein.evaluation.replay import replay
+
+    total = sum(not each.is_own(message) for each in conversations for message in each.messages)
+    made = []
+    async with AsyncExitStack() as stack:
+        engine = None
+        if settings.decide != "cues":
+            typer.echo(f"Loading {model or url or 'the default model'} (--decide cues needs none)…", err=True)
+            engine = await stack.enter_async_context(await open_engine(model, url=url, backend=backend))
+        progress = stack.enter_context(typer.progressbar(length=total, label="Deciding", file=sys.stderr))
+        for conversation in conversations:
+            async for decision in replay(conversation, settings, engine, aliases):
+                made.append(decision)
+                progress.update(1)
+                # A log shows no bar, and a model may take hours.
+                if engine and not sys.stderr.isatty() and len(made) % max(total // 10, 1) == 0:
+                    typer.echo(f"{len(made):,} of {total:,}", err=True)
+    return made
+
+
+def _check_output(path: Path, inputs: Sequence[Path]) -> None:
+    """Refuse before the work is done, not after."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
+    if path.exists() and any(map(path.samefile, inputs)):
+        raise InputError(f"{path} is the transcript itself. Choose another file to write to.")
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error

@@ -1,0 +1,97 @@
+"""Plays a conversation through a room's core, one message at a time, and notes each decision."""
+
+from collections.abc import AsyncIterator, Sequence
+
+import anyio
+
+from chimein.actions import SILENCE
+from chimein.agents import Agent
+from chimein.agents.agent import well_formed
+from chimein.engines import Engine
+from chimein.errors import EngineError
+from chimein.evaluation.metrics import Decision
+from chimein.evaluation.transcripts import Conversation, Utterance
+from chimein.parsers import parse_action
+from chimein.runtime.core import Core
+from chimein.runtime.effects import think
+from chimein.runtime.events import Message, Response
+from chimein.runtime.settings import Settings
+from chimein.runtime.signals import Failed, Generated, Input, Scored, Summarise, Summarised, Think
+
+ROOM = "evaluation"
+
+
+async def replay(
+    conversation: Conversation, settings: Settings, engine: Engine | None = None, aliases: Sequence[str] = ()
+) -> AsyncIterator[Decision]:
+    """Whatever the agent decides, the talk goes on as the transcript has it, with the agent's real lines."""
+    agent = Agent(conversation.agent, aliases=aliases)
+    core = Core(ROOM, [agent], settings, engine.context if engine else Engine.context)
+    now = 0.0
+    for index, line in enumerate(conversation.messages):
+        now = now if line.at is None else line.at
+        if conversation.is_own(line):
+            seq = core.state.seq
+            core.state.apply(
+                Response(ROOM, now, seq + 1, agent=agent.name, upto=seq, text=well_formed(line.text))
+            )
+            continue
+        core.hear(_without_label(line, now, core.state.seq + 1))
+        cue = core.state.seats[agent.name].inbox[-1].cue
+        turn = _next_turn(core, now)
+        if turn is None or turn.needs is None:
+            decision = Decision(conversation, index, cue, cue.p, speak=turn is not None)
+        else:
+            speak, p_model = await _consult(engine, turn)
+            p_speak = p_model if settings.decide == "model" else cue.p
+            decision = Decision(conversation, index, cue, p_speak, speak, asked_model=True)
+        if turn:  # A failed turn is the one kind that leaves no line in the history.
+            core.handle(Failed(turn.turn, "") if decision.speak else Generated(turn.turn, SILENCE), now)
+        yield decision
+
+
+def _without_label(line: Utterance, now: float, seq: int) -> Message:
+    speaker, text = well_formed(line.speaker), well_formed(line.text)
+    return Message(
+        ROOM,
+        now,
+        seq,
+        id=str(seq),
+        speaker=speaker,
+        text=text,
+        reply_to=line.reply_to,
+        mentions=line.mentions,
+    )
+
+
+def _next_turn(core: Core, now: float) -> Think | None:
+    """Old lines are dropped instead of summarised, which would cost more than all the decisions."""
+    outputs = core.advance(now)
+    for work in outputs:
+        if isinstance(work, Summarise):
+            core.handle(Summarised(work.upto, work.memory), now)
+    return next((work for work in outputs if isinstance(work, Think)), None)
+
+
+async def _consult(engine: Engine | None, turn: Think) -> tuple[bool, float]:
+    """Whether the model speaks, and its probability of doing so. A scored turn stops before its reply."""
+    if engine is None:
+        raise EngineError("This policy asks the model, and none was given.")
+    signals: list[Input] = []
+    with anyio.CancelScope() as scope:
+
+        def post(signal: Input) -> None:
+            signals.append(signal)
+            if isinstance(signal, Scored):
+                scope.cancel()
+
+        await think(engine, turn, post)
+    for signal in signals:
+        if isinstance(signal, Failed):
+            raise EngineError(signal.error)
+        if isinstance(signal, Scored):
+            return signal.p_speak >= (turn.needs or 0), signal.p_speak
+    spoke = parse_action(
+        "".join(s.text for s in signals if isinstance(s, Generated) and not s.reasoning)
+    ).spoke
+    return spoke, float(spoke)

@@ -1,0 +1,259 @@
+"""Reads one message by itself: whom it calls, whom it only talks about, and whether it asks anything."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+
+from chimein.runtime.cues import words
+from chimein.runtime.cues.words import LEAD_IN, UNKNOWN, Tagged, Tags
+
+# Stand-ins among the case-folded names of speakers, which hold no capitals.
+AGENT = "AGENT"
+STRANGER = "STRANGER"
+
+_ASKING: Tags = frozenset({"wh", "aux", "request"})
+_PRONOUN: Tags = frozenset({"you", "me", "we", "it", "anyone"})
+_SKIPPED: Tags = LEAD_IN | {"title", "at"}
+_CLOSING: Tags = frozenset({"thanks", "dismissal"})
+_FILLING: Tags = _SKIPPED | _CLOSING | {"pause"}
+_ADVERB = re.compile(r"\w{3,}(ally|ully|[cdgnst]ly|[rstv]ely|arily|mente|ement|weise)")
+_LONGEST_UNSPACED_NAME = 4
+_LONGEST_FAREWELL = 3  # Words after the thanks or the dismissal.
+
+
+class Use(IntEnum):
+    """How a name is used, from weakest to strongest."""
+
+    ABSENT = 0
+    TOPIC = 1
+    UNCLEAR = 2
+    CALLED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    agent: Use
+    other: Use
+    to: str | None  # The other person who is, or may be, called.
+    guessed: bool  # `to` is only an unknown word in the place of a name.
+    opens: Tags  # The classes of the first word after any names and lead-ins.
+    has: Tags
+    asks: bool
+    closes: bool  # Nothing but thanks or a dismissal.
+    size: int
+
+
+def read(text: str, names: Mapping[str, str]) -> Reading:
+    """Read `text`. `names` maps each name that may occur in it to the participant meant."""
+    text = words.clip(text)
+    split = words.split(words.without_quotes(text))
+    meant = _join_names(split, names)
+    message = words.tag(split)
+    has = UNKNOWN.union(*message.tags)
+    uses = _uses(message, meant, has)
+    agent = uses.pop(AGENT, Use.ABSENT)
+    to = max(uses, key=uses.__getitem__, default=None)
+    other = uses[to] if to else Use.ABSENT
+    guessed = Use.CALLED not in (agent, other) and _calls_unknown_name(message, meant, has, text)
+    if guessed:
+        to, other = STRANGER, Use.CALLED
+    unnamed = [tags for word, tags in zip(message.words, message.tags, strict=True) if word not in meant]
+    first = next(filter(_is_content, unnamed), None)
+    if first is None and has.isdisjoint({"question", "greeting", "thanks"}):
+        other = min(other, Use.TOPIC)  # A name by itself is most often an answer.
+    opens = first or UNKNOWN
+    anywhere = bool(split) and words.is_unspaced(split[-1]) and not has.isdisjoint(_ASKING)
+    asks = "question" in has or not opens.isdisjoint(_ASKING) or anywhere
+    return Reading(
+        agent=agent,
+        other=other,
+        to=to if other >= Use.UNCLEAR else None,
+        guessed=guessed and other is Use.CALLED,
+        opens=opens,
+        has=has,
+        asks=asks,
+        closes=_closes(unnamed, has),
+        size=len(split),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _spellings(name: str, short: bool) -> tuple[list[str], ...]:
+    """The words of a name and, if `short`, its first word: "Mary Jones" is called "Mary"."""
+    parts = [word for word in words.split(name) if not words.is_mark(word)]
+    if short and len(parts) > 1 and len(parts[0]) > 2 and not words.tag(parts[:1]).tags[1]:
+        return parts, parts[:1]
+    return (parts,) if parts else ()
+
+
+def _join_names(split: list[str], names: Mapping[str, str]) -> dict[str, str]:
+    """Make each name in `split` one word, in place, and say whom those words mean."""
+    present = set(split)
+    found = [
+        (parts, who)
+        for name, who in names.items()
+        for parts in _spellings(name, who != AGENT)
+        if parts[0] in present
+    ]
+    meant: dict[str, str] = {}
+    for parts, who in sorted(found, key=lambda each: -len(each[0])):
+        joined = "".join(parts)
+        meant.setdefault(joined, who)
+        if len(parts) > 1:
+            for start in range(len(split) - len(parts), -1, -1):
+                if split[start : start + len(parts)] == parts:
+                    split[start : start + len(parts)] = [joined]
+    return meant
+
+
+def _uses(message: Tagged, meant: Mapping[str, str], has: Tags) -> dict[str, Use]:
+    """The strongest use of each participant's name. "Dad" and "guys" count as names of strangers."""
+    uses: dict[str, Use] = {}
+    if meant or "dear" in has:
+        for index, word in enumerate(message.words):
+            if word in meant:
+                who, use = meant[word], _use(message, index, has)
+            elif "dear" in message.tags[index] and _use(message, index, has) is Use.CALLED:
+                who, use = STRANGER, Use.CALLED
+            else:
+                continue
+            uses[who] = max(use, uses.get(who, Use.ABSENT))
+    return uses
+
+
+def _use(message: Tagged, index: int, has: Tags) -> Use:
+    tags = message.tags
+    before = tags[index - 1]
+    end = index + 2 if "title" in tags[index + 1] else index + 1
+    starts, ends = _starts_clause(tags, index), "pause" in tags[end]
+    if "at" in before:
+        return Use.CALLED
+    if starts and ends:
+        introduced = "comma" in before and "assistant" in tags[index - 2]  # "Meet our assistant, Ada."
+        return Use.TOPIC if introduced else Use.CALLED
+    if starts:
+        use = _leading_use(message, end, has)
+    elif "before" in before or "aux" in before:
+        use = Use.TOPIC
+    elif ends:
+        use = _trailing_use(message, index, has)
+    else:
+        use = Use.UNCLEAR if _begins_asking(tags, end) else Use.TOPIC
+    # "Will", "May" and "love" are ordinary words unless they plainly call.
+    tells = "dear" in tags[index] and "plain" not in tags[index] and not tags[end].isdisjoint(_PRONOUN)
+    plainly_calls = use is Use.CALLED and (ends or tells or _begins_asking(tags, end))
+    return Use.ABSENT if tags[index] and not plainly_calls else use
+
+
+def _starts_clause(tags: list[Tags], index: int) -> bool:
+    index -= 1
+    while "pause" not in tags[index]:
+        if tags[index].isdisjoint(_SKIPPED) or ("before" in tags[index] and "pause" not in tags[index - 1]):
+            return False
+        index -= 1
+    return True
+
+
+def _begins_asking(tags: list[Tags], index: int) -> bool:
+    """Whether a question or a command starts here: "can you" and "what", but not "can do"."""
+    if "aux" in tags[index]:
+        return not tags[index + 1].isdisjoint(_PRONOUN)
+    return not tags[index].isdisjoint(_ASKING) and "after" not in tags[index]
+
+
+def _leading_use(message: Tagged, following: int, has: Tags) -> Use:
+    """A name starts a clause with no comma after it: "ada is it raining", or "ada is clever"."""
+    tags, word = message.tags, message.words[following]
+    if word.startswith("'"):
+        return Use.TOPIC
+    if _begins_asking(tags, following) or ("you" in tags[following] and "after" not in tags[following]):
+        return Use.CALLED
+    if "after" in tags[following]:
+        inverted = "aux" in tags[following] and ("question" in has or "before" in tags[following + 1])
+        return Use.UNCLEAR if inverted or _begins_asking(tags, following + 1) else Use.TOPIC
+    if message.language == "en" and not tags[following] and word.endswith("ed"):
+        return Use.TOPIC
+    speaks_up = tags[following] & (LEAD_IN | {"me", "we"}) or not has.isdisjoint({"question", "request"})
+    return Use.CALLED if speaks_up else Use.UNCLEAR
+
+
+def _trailing_use(message: Tagged, index: int, has: Tags) -> Use:
+    """A name ends a clause with no comma before it: "what time is it ada", or "don't wake ada"."""
+    tags = message.tags
+    before = tags[index - 1]
+    if "request" in before and message.words[index - 1] != "please":
+        return Use.TOPIC
+    if "dear" in tags[index] and (before or "you" not in has or "request" in has):
+        return Use.ABSENT  # "Did you feed the cat love" calls someone, and "what do you love" does not.
+    start = index - 1
+    while "pause" not in tags[start - 1] and tags[start - 1].isdisjoint(LEAD_IN):
+        start -= 1
+    return Use.CALLED if _begins_asking(tags, start) else Use.UNCLEAR
+
+
+def _calls_unknown_name(message: Tagged, meant: Mapping[str, str], has: Tags, text: str) -> bool:
+    """Whether somebody who has not spoken is called: "Lee, ...", "lee did you ..." or "..., Lee?"."""
+    tags = message.tags
+    for start in range(1, len(tags) - 1):
+        if tags[start] or tags[start - 1].isdisjoint(_SKIPPED | {"pause"}) or not _starts_clause(tags, start):
+            continue
+        end = _end_of_name(message, start)
+        if end and message.words[start] not in meant and _is_set_off(message, start, end, has, text):
+            return True
+    return False
+
+
+def _end_of_name(message: Tagged, start: int) -> int | None:
+    """Where a run of unknown words ends, if it could be a name."""
+    first = message.words[start]
+    if not first[0].isalpha() or _ADVERB.fullmatch(first) or words.is_lead_in(first):
+        return None
+    if words.is_unspaced(first):  # A name may hold any character, so only its length tells.
+        ends = range(start + 1, min(start + _LONGEST_UNSPACED_NAME + 1, len(message.tags)))
+        end = next((end for end in ends if message.tags[end] & {"pause", "title"}), None)
+        if end is None or message.tags[end - 1] & {"after", "plain", "wh"}:
+            return None
+    else:
+        end = start + 1 if message.tags[start + 1] else start + 2
+    return end + 1 if "title" in message.tags[end] else end
+
+
+def _is_set_off(message: Tagged, start: int, end: int, has: Tags, text: str) -> bool:
+    tags, after = message.tags, message.tags[end]
+    before = tags[start - 1]
+    if "title" in before:
+        return "pause" in after
+    if "at" in before:
+        return True
+    if "stop" in after:
+        capital = message.words[start].capitalize() in text or text.islower()
+        place = (
+            start > 3 and not tags[start - 2] and message.words[start - 2].capitalize() in text
+        )  # Cork, Ireland
+        return "greeting" in before or ("comma" in before and capital and not place and "you" in has)
+    if "comma" in before and tags[start - 2].isdisjoint(LEAD_IN):
+        return False  # Mid-sentence, unknown words between commas are most often a list.
+    if "pause" in after:
+        listed = not tags[end + 1] and bool(tags[end + 2] & {"comma", "more"})
+        return "you" in has or ("comma" in after and not listed)
+    speech = message.language == "en" and end == start + 1 and after & {"you", "wh", "aux"}
+    return bool(speech) and any("you" in each for each in tags[end : end + 3])
+
+
+def _closes(tags: list[Tags], has: Tags) -> bool:
+    """ "Thanks for that" closes an exchange. "Lights off, thanks" and "never mind, set a timer" do not."""
+    if "question" in has or has.isdisjoint(_CLOSING):
+        return False
+    first = next(index for index, each in enumerate(tags) if each & _CLOSING)
+    before, after = ([each for each in part if _is_content(each)] for part in (tags[:first], tags[first:]))
+    return (
+        all(each & (_PRONOUN | {"aux"}) for each in before)
+        and len(after) <= _LONGEST_FAREWELL
+        and all(each.isdisjoint({"wh", "request"}) for each in after)
+    )
+
+
+def _is_content(tags: Tags) -> bool:
+    return not tags.isdisjoint(_ASKING) or tags.isdisjoint(_FILLING)
