@@ -18,7 +18,7 @@ class Agent:
     name: str
     instructions: str = ""
     _: KW_ONLY
-    delegates: Sequence[Delegate | Callable[..., Any]] = ()
+    delegates: Sequence[Delegate | Callable[..., Any]] = field(default=(), hash=False)
     aliases: Sequence[str] = ()
     """Other names that people call it by."""
     talkativeness: float | None = None
@@ -29,6 +29,8 @@ class Agent:
     max_tokens: int = 400
     check_in_after: float | None = None
     """Seconds of quiet after which it may speak unasked."""
+    prompt: str | None = None
+    """Replaces the built-in rules and examples, for a model that was trained on the protocol."""
     delegates_by_name: dict[str, Delegate] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -47,6 +49,7 @@ class Agent:
         }
         if found := [problem for problem, present in problems.items() if present]:
             raise InputError(f"Agent {self.name!r}: {'; '.join(found)}.")
+        object.__setattr__(self, "aliases", tuple(self.aliases))
         object.__setattr__(self, "delegates", tuple(delegates))
         object.__setattr__(self, "delegates_by_name", by_name)
 

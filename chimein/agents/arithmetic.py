@@ -1,6 +1,7 @@
 """The built-in calculator: exact arithmetic on fractions."""
 
 import math
+import re
 from collections import deque
 from dataclasses import dataclass, replace
 from decimal import Context, Decimal
@@ -43,13 +44,18 @@ class _Term:
 
 def calculate(question: str) -> str:
     """Exact arithmetic: sums, products, division, percentages, powers and roots."""
-    tokens = deque(read(question))
     try:
+        tokens = deque(read(question))
         term = _expression(tokens, _SUM, 0)
+        if tokens:
+            raise _not_arithmetic()
     except ZeroDivisionError:
         raise DelegateError("That divides by zero, so it has no answer.") from None
-    if tokens:
-        raise _not_arithmetic()
+    except DeclinedError:
+        if len(re.findall(r"\d[\d,.]*", question)) < 2:
+            raise
+        # It looks like a sum, and an agent left to answer it would make the figure up.
+        raise DelegateError("The calculator could not read that. Please put it as a plain sum.") from None
     if term.exact and (digits := _terminating(term.value)):
         return f"{term.shown} = {digits}"
     return f"{term.shown} ≈ {_rounded(term.value)}"
@@ -58,7 +64,11 @@ def calculate(question: str) -> str:
 calculator = Delegate(
     calculate,
     name="calculator",
-    examples=("What is 6172 times 384?", "What is 12% of 865?", "What is 9150 divided by 75, minus 38?"),
+    examples=("What is 6172 times 384?", "What is 12% of 865?"),
+    rephrasings=(
+        ("We drove 915 km on 64 litres. How far is that on one litre?", "915 / 64"),
+        ("I need 14 boards at 8.35 each and a saw for 29. How much in all?", "14 * 8.35 + 29"),
+    ),
     idempotent=True,
 )
 

@@ -31,6 +31,8 @@ class Job:
     engine: Engine
     progress: Callable[[str], None]
     """Tells subscribers how the work is going. It may be called from any thread."""
+    frames: Sequence[str] = ()
+    """The latest images, as data URIs."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Delegate:
     description: str = ""
     examples: Sequence[str] = ()
     """Questions that it suits. They guide the model and the router."""
+    rephrasings: Sequence[tuple[str, str]] = ()
+    """What someone might ask, and how to put that to this delegate. They guide the model."""
     timeout: float = 120.0
     idempotent: bool = False
     """Whether a job that a restart interrupted may be run again."""

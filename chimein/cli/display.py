@@ -32,7 +32,7 @@ def describe(event: Event, *, why: bool = False) -> str | None:
     """The lines for an event, or None for the pieces of a stream."""
     match event.type:
         case "message":
-            return spoken(event.speaker, event.text, "cyan")
+            return spoken(event.speaker, " ".join(["[image]"] * len(event.frames) + [event.text]), "cyan")
         case "silence":
             lines = [note(f"{event.agent} stays quiet: {event.cause}")]
         case "response":

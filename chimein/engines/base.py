@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Self
 
 from chimein import parsers
@@ -37,6 +38,20 @@ class Request:
     tools: Sequence[ToolSchema] = ()
     priority: Priority = Priority.LIVE
 
+    @property
+    def has_images(self) -> bool:
+        return any(isinstance(message.get("content"), list) for message in self.messages)
+
+
+@dataclass(slots=True)
+class Usage:
+    """Running totals. Cached tokens are counted where the engine reports them."""
+
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    last_error: str | None = None
+    """Why the latest turn failed, if it did."""
+
 
 class Engine(ABC):
     """A model, wherever it runs. Cancelling any call frees what it held. Failures are `EngineError`s."""
@@ -44,6 +59,10 @@ class Engine(ABC):
     name: str
     context: int = 8192
     """How many tokens a prompt and its output may hold together."""
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage()
 
     @abstractmethod
     async def generate(self, request: Request, emit: Emit) -> bool:
@@ -55,6 +74,9 @@ class Engine(ABC):
 
     async def warm(self, request: Request) -> None:  # noqa: B027
         """Fill the cache for a prompt that is likely to be continued soon."""
+
+    async def check(self) -> None:  # noqa: B027
+        """Raise `EngineError` if the engine is down."""
 
     async def aclose(self) -> None:  # noqa: B027
         """Release the model or the connections."""

@@ -39,11 +39,17 @@ class ChatEngine(Engine):
         reply.finish()
         return complete
 
+    async def check(self) -> None:
+        await self._server.models()
+
     async def aclose(self) -> None:
         await self._server.aclose()
 
 
 def _on_the_wire(message: ChatMessage) -> ChatMessage:
+    if isinstance(parts := message.get("content"), list):  # Images are long, and hold no text.
+        texts = [map_text(break_control_shapes, part) if "text" in part else part for part in parts]
+        return {**message, "content": texts}
     wire: ChatMessage = map_text(break_control_shapes, message)
     for call in wire.get("tool_calls", ()):
         call["function"]["arguments"] = json.dumps(call["function"]["arguments"], ensure_ascii=False)

@@ -77,7 +77,13 @@ class Server:
 
         return await self._retry(attempt, self._timeout)
 
-    async def stream(self, path: str, body: dict[str, Any], take: Callable[[Any], bool]) -> str:
+    async def stream(
+        self,
+        path: str,
+        body: dict[str, Any],
+        take: Callable[[Any], bool],
+        count: Callable[[Any], None] = lambda usage: None,
+    ) -> str:
         """Give each streamed choice to `take`, until it returns False. Returns the reason for finishing."""
         began = False
 
@@ -90,7 +96,7 @@ class Server:
                     async for event in events:
                         if event.data == "[DONE]":
                             reason = reason or "stop"
-                        elif event.data and (choice := self._choice(json.loads(event.data))):
+                        elif event.data and (choice := self._choice(json.loads(event.data), count)):
                             began = True
                             if not take(choice):
                                 return "length"
@@ -130,7 +136,8 @@ class Server:
         except httpx2.RequestError as error:
             raise _PassingError(f"The connection to {self.label} was lost: {error!r}") from error
 
-    def _choice(self, chunk: Any) -> Any:
+    def _choice(self, chunk: Any, count: Callable[[Any], None]) -> Any:
+        count(chunk.get("usage"))
         if chunk.get("error"):
             raise self._failure(500, json.dumps(chunk["error"], ensure_ascii=False))
         return next(iter(chunk.get("choices") or ()), None)

@@ -78,6 +78,8 @@ class TokenEngine(Engine):
 
     def _render(self, request: Request) -> tuple[str, str | None]:
         """The prompt, and the text that opens its answer; None where the model has to reason first."""
+        if request.has_images:
+            raise EngineError("Images need a vision model behind a server. Give its URL.")
         template = self.template
         prompt = template.render(request.messages, request.tools, request.thinking)
         if parsers.may_reason(template.format, template.source, prompt):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from chimein.engines.base import Request
+from chimein.engines.base import Emit, Request
+from chimein.engines.chat import ChatEngine
 from chimein.engines.http import Server
 from chimein.engines.token_level import EmitIds, TokenEngine
 from chimein.prompts.template import ChatTemplate
@@ -15,9 +16,18 @@ class VllmServerEngine(TokenEngine):
     def __init__(self, server: Server, name: str, template: ChatTemplate, context: int) -> None:
         super().__init__(name, template, context)
         self._server = server
+        # Only the server can turn an image into tokens.
+        self._chat = ChatEngine(server, name, context=context, format=template.format)
+
+    async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
+        return None if request.has_images else await super().score(request, choices)
+
+    async def generate(self, request: Request, emit: Emit) -> bool:
+        return await (self._chat.generate if request.has_images else super().generate)(request, emit)
 
     async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:
         def read(reply: Any) -> list[float]:
+            self._count(reply.get("usage"))
             scores = reply["choices"][0]["logprobs"]["top_logprobs"][0]
             return [float(scores[f"token_id:{token}"]) for token in wanted]
 
@@ -33,10 +43,20 @@ class VllmServerEngine(TokenEngine):
         body = self._body(
             request, ids, max_tokens=request.max_tokens, return_token_ids=True, skip_special_tokens=False
         )
-        return await self._server.stream("completions", body, take) != "length"
+        body["stream_options"] = {"include_usage": True}
+        return await self._server.stream("completions", body, take, self._count) != "length"
+
+    async def check(self) -> None:
+        await self._chat.check()
 
     async def aclose(self) -> None:
         await self._server.aclose()
+
+    def _count(self, usage: Any) -> None:
+        """The server reports cached tokens if it was started with --enable-prompt-tokens-details."""
+        if usage:
+            self.usage.prompt_tokens += usage.get("prompt_tokens") or 0
+            self.usage.cached_tokens += (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
 
     def _body(self, request: Request, ids: list[int], **fields: Any) -> dict[str, Any]:
         return {

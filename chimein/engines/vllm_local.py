@@ -56,6 +56,10 @@ class VllmEngine(TokenEngine):
         last = await self._run(request, ids, take, max_tokens=request.max_tokens)
         return bool(last.finish_reason == "stop")
 
+    async def check(self) -> None:
+        if self._llm.errored:
+            raise EngineError("vLLM has stopped. Its log says why.")
+
     async def aclose(self) -> None:
         self._llm.shutdown()
 
@@ -75,6 +79,9 @@ class VllmEngine(TokenEngine):
         try:
             async with aclosing(stream):  # type: ignore[type-var]
                 async for output in stream:
+                    if last is None:
+                        self.usage.prompt_tokens += len(ids)
+                        self.usage.cached_tokens += output.num_cached_tokens or 0
                     take(last := output.outputs[0])
         except anyio.get_cancelled_exc_class():
             # vLLM aborts from inside the cancelled task, where anyio cancels that await as well.

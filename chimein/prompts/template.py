@@ -38,7 +38,6 @@ class ChatTemplate:
             )
         # A template that prints the time would otherwise change the prompt's first tokens on every turn.
         self._loaded_at = datetime.now()
-        self._takes_system = self._shows({"role": "system", "content": "probe-text"})
 
     def render(
         self,
@@ -47,6 +46,8 @@ class ChatTemplate:
         thinking: Thinking = False,
     ) -> str:
         """The prompt, up to where the assistant's turn begins. Pass it to `tokens.encode`."""
+        if self.format == "deepseek-v41":
+            return self._render_deepseek(list(messages), list(tools) or None, thinking)
         guarded, schemas = map_text(self._guard if tools else self.tokens.guard, [messages, tools])
         if tools and not self._takes_tools:
             guarded, schemas = self._spell_out(guarded, schemas), []
@@ -91,8 +92,6 @@ class ChatTemplate:
     def _render(self, messages: list[ChatMessage], tools: list[Any] | None, thinking: Thinking) -> str:
         from jinja2 import TemplateError
 
-        if self.format == "deepseek-v41":
-            return self._render_deepseek(messages, tools, thinking)
         # Each family has its own name for the switch, and ignores the others.
         options: dict[str, Any] = dict.fromkeys(("enable_thinking", "thinking", "reasoning"), bool(thinking))
         if isinstance(thinking, str):
@@ -118,9 +117,20 @@ class ChatTemplate:
         from chimein.prompts import deepseek_v41
 
         effort = "low" if thinking == "low" else "high"
-        return deepseek_v41.encode(messages, tools, thinking=bool(thinking), reasoning_effort=effort).text
+        prompt = deepseek_v41.encode(
+            messages, tools, thinking=bool(thinking), reasoning_effort=effort, image_token=self._image_token
+        )
+        return prompt.guarded(self.tokens)
 
-    def _shows(self, probe: ChatMessage) -> bool:
+    @cached_property
+    def _image_token(self) -> str:
+        from chimein.prompts import deepseek_v41
+
+        return deepseek_v41.image_token_of(self.tokenizer.get_added_vocab())
+
+    @cached_property
+    def _takes_system(self) -> bool:
+        probe = {"role": "system", "content": "probe-text"}
         try:
             return probe["content"] in self._render([probe, {"role": "user", "content": "Hi"}], None, False)
         except EngineError:

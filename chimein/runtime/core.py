@@ -30,7 +30,6 @@ class Core:
     ) -> None:
         self.state = State(agents, settings, context)
         self._settings = settings
-        self._history_tokens = min(settings.history_tokens, context // 2)
         self._ledger = Ledger(room, self.state, settings)
         self._jobs = Jobs(self._ledger)
         self._floor = Floor(self._ledger, self._jobs)
@@ -143,11 +142,12 @@ class Core:
     def _compact(self) -> None:
         state, work = self.state, self._summarising
         if work is None:
-            if state.tail_tokens > self._history_tokens and (upto := self._cut()):
-                self._summarising = Summarise(upto, state.memory, state.conversation(upto=upto))
+            if state.tail_tokens > state.history_tokens and (upto := self._cut()):
+                frames = state.frames(last=self._settings.max_frames, upto=upto)
+                self._summarising = Summarise(upto, state.memory, state.conversation(upto=upto), frames)
                 self._ledger.outbox.append(self._summarising)
         elif self._floor.draft is None and (
-            self._summarised or state.tail_tokens > MAX_BACKLOG * self._history_tokens
+            self._summarised or state.tail_tokens > MAX_BACKLOG * state.history_tokens
         ):
             done = self._summarised or Summarised(work.upto, state.memory)
             running = tuple(state.jobs.values())
@@ -168,8 +168,8 @@ class Core:
         for fact, tokens in list(state.tail)[:-MIN_TAIL]:
             if (
                 fact.seq >= unseen
-                or left <= self._history_tokens // 2
-                or state.tail_tokens - left > self._history_tokens
+                or left <= state.history_tokens // 2
+                or state.tail_tokens - left > state.history_tokens
             ):
                 break
             upto, left = fact.seq, left - tokens

@@ -42,6 +42,7 @@ async def think(engine: Engine, work: Think, post: Post) -> None:
 
     request = work.request
     try:
+        engine.usage.last_error = None
         if work.needs is not None and (scores := await engine.score(request, (RESPONSE, SILENCE))):
             post(Scored(work.turn, scores[0]))
             if scores[0] < work.needs:
@@ -49,8 +50,11 @@ async def think(engine: Engine, work: Think, post: Post) -> None:
                 return
             request = replace(request, start=RESPONSE)
         post(Finished(work.turn, await engine.generate(request, relay)))
+    except ContextOverflowError as error:
+        post(Failed(work.turn, describe(error), overflow=True))
     except Exception as error:
-        post(Failed(work.turn, describe(error), isinstance(error, ContextOverflowError)))
+        engine.usage.last_error = describe(error)
+        post(Failed(work.turn, engine.usage.last_error))
 
 
 async def route(work: Route, post: Post) -> None:
@@ -70,7 +74,7 @@ async def run_job(engine: Engine, work: RunJob, post: Post) -> None:
         else:
             anyio.from_thread.run_sync(report, token=loop)
 
-    job = Job(started.job, started.room, started.asker, work.conversation, engine, progress)
+    job = Job(started.job, started.room, started.asker, work.conversation, engine, progress, work.frames)
     outcome: Outcome = "answered"
     media: tuple[str, ...] = ()
     try:

@@ -23,6 +23,8 @@ class _Event:
         fields: dict[str, Any] = _EVENT.dump_python(self, mode="json")  # type: ignore[arg-type]
         if not self.seq:
             del fields["seq"]
+        if isinstance(self, Message):
+            fields["frames"] = len(self.frames)
         return {"type": fields["type"], **fields}
 
 
@@ -38,6 +40,10 @@ class Message(_Event):
     reply_to: str | None = None
     """The speaker whose message this replies to."""
     mentions: tuple[str, ...] = ()
+    frames: tuple[str, ...] = ()
+    """Images, as data URIs. The JSON shape gives only their number."""
+    frame_time: float | None = None
+    """When in a video they were taken, in seconds."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

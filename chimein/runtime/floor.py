@@ -77,7 +77,7 @@ class Floor:
     def request(self, seat: Seat, lines: Sequence[prompt.Line], memory: Sequence[str], cut: int) -> Request:
         agent = seat.agent
         return Request(
-            prompt.conversation(prompt.preamble(agent), memory, lines),
+            prompt.conversation(agent, memory, lines, self._ledger.settings.max_frames),
             # Each summary starts a new cache, which can be filled while the old one still serves.
             key=f"{self._ledger.room}\n{agent.name}\n{cut}",
             max_tokens=agent.max_tokens,

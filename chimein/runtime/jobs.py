@@ -7,6 +7,7 @@ from chimein.runtime.signals import JobEnded, JobProgressed, RunJob, Stop
 from chimein.runtime.state import NO_ORIGINS
 
 CONVERSATION_LINES = 20
+FRAMES = 8
 
 
 class Jobs:
@@ -94,7 +95,8 @@ class Jobs:
         return seat.agent.delegates_by_name.get(job.to or "") if seat else None
 
     def _run(self, job: Delegation, delegate: Delegate) -> None:
-        run = RunJob(job, delegate, self._ledger.state.conversation(last=CONVERSATION_LINES))
+        state = self._ledger.state
+        run = RunJob(job, delegate, state.conversation(last=CONVERSATION_LINES), state.frames(last=FRAMES))
         self._running[job.job] = run, self._ledger.now + delegate.timeout
         self._ledger.outbox.append(run)
 

@@ -1,14 +1,13 @@
 """Long-term memory: notes on the stretches of conversation that have left the prompt."""
 
-from collections.abc import Sequence
-
 from chimein import parsers
 from chimein.agents.agent import well_formed
 from chimein.engines import Engine, Priority, Request
 from chimein.errors import EngineError
 from chimein.log import log
 from chimein.prompts.escaping import quote, quote_name
-from chimein.runtime.prompt import estimate_tokens
+from chimein.runtime.prompt import Line, estimate_tokens, message
+from chimein.runtime.signals import Summarise
 
 NOTE_TOKENS = 200
 MEMORY_TOKENS = 800
@@ -19,25 +18,24 @@ _TASK = (
 )
 
 
-async def remember(
-    engine: Engine, memory: tuple[str, ...], conversation: Sequence[tuple[str, str]]
-) -> tuple[str, ...]:
-    """`memory` with a note on `conversation`, within its bound. If the model fails, it stays as it was."""
-    transcript = "\n".join(f"{quote_name(speaker)}: {quote(text)}" for speaker, text in conversation)
+async def remember(engine: Engine, work: Summarise) -> tuple[str, ...]:
+    """The memory with a note on the conversation, within its bound. If the model fails, it is unchanged."""
+    transcript = "\n".join(f"{quote_name(speaker)}: {quote(text)}" for speaker, text in work.conversation)
     try:
-        notes = (*memory, await _note(engine, transcript))
+        notes = (*work.memory, await _note(engine, transcript, work.frames))
         while len(notes) > 1 and sum(map(estimate_tokens, notes)) > min(MEMORY_TOKENS, engine.context // 8):
             notes = (await _note(engine, quote("\n".join(notes[:2]))), *notes[2:])
     except Exception as error:
         log.warning("summary_failed", error=type(error).__name__)
-        return memory
+        return work.memory
     return notes
 
 
-async def _note(engine: Engine, text: str) -> str:
+async def _note(engine: Engine, text: str, frames: tuple[str, ...] = ()) -> str:
+    ask = "\nWrite the notes" + (", and say what the images show." if frames else ".")
     messages = [
-        {"role": "system", "content": _TASK},
-        {"role": "user", "content": f"{text}\n\nWrite the notes."},
+        message([Line(0, "system", _TASK)]),
+        message([Line(0, "user", text, frames), Line(0, "user", ask)]),
     ]
     events: list[parsers.Event] = []
     await engine.generate(

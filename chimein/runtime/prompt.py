@@ -1,7 +1,8 @@
 """The words that the model reads: instructions, worked examples, and the conversation."""
 
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby, zip_longest
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ class Line(NamedTuple):
     seq: int
     role: str
     text: str
+    frames: tuple[str, ...] = ()
 
 
 INSIST = Line(0, "user", f"[This is for you, and needs an answer. Begin with {RESPONSE}]")
@@ -60,7 +62,10 @@ def heard_line(fact: Heard, agent: str) -> Line:
     match fact:
         case Message():
             namesake = " (a person)" if fact.speaker.casefold() == agent.casefold() else ""
-            text = f"{quote_name(fact.speaker)}{namesake}: {quote(fact.text)}"
+            text = f"{quote_name(fact.speaker)}{namesake}: {quote(fact.text)}" if fact.text else ""
+            if fact.frame_time is not None:
+                text = f"{text}\n<{fact.frame_time:.1f} seconds>".lstrip()
+            return Line(fact.seq, "user", text, fact.frames)
         case Response() | Delegation():
             text = f"{quote_name(fact.agent)}: {quote(fact.text)}"
         case Quiet():
@@ -92,21 +97,51 @@ def _result_text(result: Result) -> str:
     return f"[{verb} for {asker}, who asked: {question}] {text}"
 
 
-def conversation(preamble: Sequence[Line], memory: Sequence[str], lines: Iterable[Line]) -> list[ChatMessage]:
+def conversation(
+    agent: Agent, memory: Sequence[str], lines: Sequence[Line], max_frames: int
+) -> list[ChatMessage]:
     """Chat messages whose roles alternate, as many templates demand."""
+    settled, opening = _preamble(agent)
     notes = [Line(0, "user", f"[Notes on the earlier conversation] {quote(note)}") for note in memory]
-    return [
-        {"role": role, "content": "\n".join(line.text for line in run)}
-        for role, run in groupby((*preamble, *notes, *lines), key=attrgetter("role"))
-    ]
+    everything = (*opening, *notes, *_within_frames(lines, max_frames))
+    return [*settled, *(message(list(run)) for _, run in groupby(everything, key=attrgetter("role")))]
 
 
-def preamble(agent: Agent) -> list[Line]:
-    """The instructions and examples. They are the same in every room, so engines share their cache."""
-    lines = [Line(0, "system", _instructions(agent))]
+def message(lines: Sequence[Line]) -> ChatMessage:
+    """One chat message from lines of one role. It has parts only if it has images."""
+    if not any(line.frames for line in lines):
+        return {"role": lines[0].role, "content": "\n".join([line.text for line in lines])}
+    parts: list[dict[str, object]] = []
+    for line in lines:
+        parts += [{"type": "text", "text": line.text}] if line.text else []
+        parts += [{"type": "image_url", "image_url": {"url": frame}} for frame in line.frames]
+    return {"role": lines[0].role, "content": parts}
+
+
+def _within_frames(lines: Sequence[Line], max_frames: int) -> Sequence[Line]:
+    excess = sum([len(line.frames) for line in lines]) - max_frames
+    if excess <= 0:
+        return lines
+    kept = []
+    for line in lines:
+        dropped = min(excess, len(line.frames))
+        kept.append(
+            line._replace(text=line.text or "[An image]", frames=line.frames[dropped:]) if dropped else line
+        )
+        excess -= dropped
+    return kept
+
+
+@lru_cache(maxsize=256)
+def _preamble(agent: Agent) -> tuple[list[ChatMessage], list[Line]]:
+    """The messages before the conversation, and the lines that open it. They are the same in every room,
+    so engines share their cache."""
+    if agent.prompt is not None:
+        return [{"role": "system", "content": f"{agent.prompt}\n{agent.instructions}".strip()}], []
+    messages = [{"role": "system", "content": _instructions(agent)}]
     for heard, said in _examples(agent):
-        lines += [Line(0, "user", heard), Line(0, "assistant", said)]
-    return [*lines, Line(0, "user", "[The examples end here. The real conversation begins.]")]
+        messages += [{"role": "user", "content": heard}, {"role": "assistant", "content": said}]
+    return messages, [Line(0, "user", "[The examples end here. The real conversation begins.]")]
 
 
 def _instructions(agent: Agent) -> str:
@@ -137,8 +172,11 @@ def _examples(agent: Agent) -> list[tuple[str, str]]:
     name = quote_name(agent.name)
     answered = [(heard.format(name), f"{RESPONSE} {said}") for heard, said in _ANSWERED]
     delegated = [
-        (f"Ivo: {name}, {ask[:1].lower()}{ask[1:]}", f"{RESPONSE} Let me check. {DELEGATION} {ask}")
-        for ask in map(quote, _questions_for_helpers(agent))
+        (
+            f"Ivo: {name}, {quote(_uncapitalised(asked))}",
+            f"{RESPONSE} Let me check. {DELEGATION} {quote(sent)}",
+        )
+        for asked, sent in _questions_for_helpers(agent)
     ]
     others = [
         ("Noor: Ivo, are you still at the station?\nIvo: Just leaving.", SILENCE),
@@ -153,20 +191,23 @@ def _examples(agent: Agent) -> list[tuple[str, str]]:
     return [example for _, example in sorted(placed)]
 
 
-def _questions_for_helpers(agent: Agent) -> list[str]:
-    """Without a delegate's own examples, its description and some things that no model can know stand in."""
+def _questions_for_helpers(agent: Agent) -> list[tuple[str, str]]:
+    """What is asked, and what is passed on. Where a delegate has no examples, its description and some
+    things that no model can know stand in."""
     delegates = agent.delegates_by_name.values()
-    each = max(1, min(3, MAX_DELEGATED_EXAMPLES // (len(delegates) or 1)))
-    questions = [
-        question
-        for delegate in delegates
-        for question in delegate.examples[:each]
-        or [f"Can you help me with this: {_topic(delegate.description)}?"]
-    ]
+    share = max(1, MAX_DELEGATED_EXAMPLES // (len(delegates) or 1))
+    pairs: list[tuple[str, str]] = []
+    for delegate in delegates:
+        plain = delegate.examples[:3] or [f"Can you help me with this: {_topic(delegate.description)}?"]
+        mixed = zip_longest(zip(plain, plain, strict=True), delegate.rephrasings)
+        pairs += [pair for both in mixed for pair in both if pair][:share]
     unknowable = _UNKNOWABLE if any(not delegate.examples for delegate in delegates) else ()
-    return [*questions[:MAX_DELEGATED_EXAMPLES], *unknowable]
+    return [*pairs[:MAX_DELEGATED_EXAMPLES], *zip(unknowable, unknowable, strict=True)]
 
 
 def _topic(description: str) -> str:
-    sentence = description.split(". ")[0].rstrip(".")
-    return sentence[:1].lower() + sentence[1:]
+    return _uncapitalised(description.split(". ")[0].rstrip("."))
+
+
+def _uncapitalised(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:] if sentence[1:2].islower() else sentence

@@ -4,18 +4,15 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 import anyio
 from anyio.abc import TaskGroup
 
 from chimein.agents import Agent
-from chimein.agents.agent import check_name, well_formed
 from chimein.engines import Engine
 from chimein.errors import (
     ChimeinError,
-    InputError,
     RoomBusyError,
     RoomClosedError,
     SecondWriterError,
@@ -26,6 +23,7 @@ from chimein.runtime import effects, memory
 from chimein.runtime.core import Core
 from chimein.runtime.events import Error, Event, Fact, Message
 from chimein.runtime.journal import Journal
+from chimein.runtime.messages import new_message
 from chimein.runtime.signals import (
     Effect,
     Input,
@@ -40,8 +38,6 @@ from chimein.runtime.signals import (
 )
 from chimein.runtime.subscription import Subscription
 
-MAX_MESSAGE_CHARACTERS = 1_000_000
-MAX_MENTIONS = 100
 MAX_WAITING_MESSAGES = 1000
 STORE_RETRY_SECONDS = 1.0
 
@@ -90,6 +86,16 @@ class Room:
     def closed(self) -> bool:
         return self._refusal is not None
 
+    @property
+    def backlog(self) -> int:
+        """How many messages are waiting for a turn."""
+        return len(self._posts) + self._core.backlog
+
+    @property
+    def idle(self) -> bool:
+        """Whether no turn or job is waiting or under way."""
+        return self._settled
+
     async def say(
         self,
         speaker: str,
@@ -99,20 +105,32 @@ class Room:
         bot: bool = False,
         reply_to: str | None = None,
         mentions: Sequence[str] = (),
+        frames: Sequence[str] = (),
+        frame_time: float | None = None,
         reasoning: bool = False,
     ) -> Subscription:
         """Store a message, and return the room's events from it on, until its turns and jobs have settled.
 
         The room acts whether or not the events are read. An `id` that is already stored changes nothing,
-        and gives no events. `reply_to` and `mentions` are speakers' names.
+        and gives no events. `reply_to` and `mentions` are speakers' names, and `frames` are data URIs.
         """
         if self._refusal:
             raise self._refusal
-        if len(self._posts) + self._core.backlog >= MAX_WAITING_MESSAGES:
+        if self.backlog >= MAX_WAITING_MESSAGES:
             raise RoomBusyError(
                 f"{MAX_WAITING_MESSAGES} messages are waiting in {self.name!r}. Try again later."
             )
-        message = new_message(self.name, speaker, text, id=id, bot=bot, reply_to=reply_to, mentions=mentions)
+        message = new_message(
+            self.name,
+            speaker,
+            text,
+            id=id,
+            bot=bot,
+            reply_to=reply_to,
+            mentions=mentions,
+            frames=frames,
+            frame_time=frame_time,
+        )
         reader = Subscription(self._journal, self.name, after=0, head=0, reasoning=reasoning)
         self._posts.append(post := _Post(message, id is not None, reader))
         self._nudge()
@@ -270,7 +288,7 @@ class Room:
                 self._stop(id(effect.work))
 
     async def _summarise(self, work: Summarise) -> None:
-        done = Summarised(work.upto, await memory.remember(self._engine, work.memory, work.conversation))
+        done = Summarised(work.upto, await memory.remember(self._engine, work))
         for agent in self._core.state.seats:
             await effects.warm(self._engine, self._core.prompt_ahead(agent, done))
         self._post(done)
@@ -328,40 +346,3 @@ class Room:
                 reader.end(failure)
             self._ended.set()
             self._announce_step()
-
-
-def new_message(
-    room: str,
-    speaker: str,
-    text: str,
-    *,
-    id: str | None = None,
-    bot: bool = False,
-    reply_to: str | None = None,
-    mentions: Sequence[str] = (),
-) -> Message:
-    """A checked message, yet to be numbered."""
-    check_name("A speaker's name", speaker)
-    if not isinstance(text, str) or not text.strip():
-        raise InputError(f"A message needs some text, not {text!r:.60}.")
-    if len(text) > MAX_MESSAGE_CHARACTERS:
-        raise InputError(f"A message holds up to {MAX_MESSAGE_CHARACTERS:,} characters, not {len(text):,}.")
-    if isinstance(mentions, str) or len(mentions) > MAX_MENTIONS:
-        raise InputError(f"mentions must be a list of up to {MAX_MENTIONS} names.")
-    for what, name in (
-        ("A message's id", id),
-        ("reply_to", reply_to),
-        *(("A mention", name) for name in mentions),
-    ):
-        if name is not None:
-            check_name(what, name)
-    return Message(
-        room,
-        time.time(),
-        id=id or uuid4().hex,
-        speaker=speaker,
-        text=well_formed(text),
-        bot=bool(bot),
-        reply_to=reply_to,
-        mentions=tuple(mentions),
-    )

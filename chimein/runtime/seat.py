@@ -77,6 +77,8 @@ class Seat:
 
     def hear(self, fact: Heard, origins: frozenset[int]) -> None:
         match fact:
+            case Message(text=""):
+                item = Item(fact, fact.speaker, Cue(0.0, False, ("images without words",)), origins)
             case Message():
                 cue = self._cues.hear(
                     fact.speaker, fact.text, fact.at, reply_to=fact.reply_to, mentions=fact.mentions

@@ -17,6 +17,8 @@ class Settings:
     """Cue weights from `chimein fit`, in place of those that ship."""
     history_tokens: int = 2048
     """Past about this many, the older half of the conversation is summarised."""
+    max_frames: int = 16
+    """Images in a prompt. Older ones are summarised."""
     max_restarts: int = 2
     """How often a reply that has not begun is dropped for a newer message. After that, the message waits."""
     max_jobs: int = 8

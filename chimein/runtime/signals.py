@@ -35,6 +35,7 @@ class RunJob:
     delegation: Delegation
     delegate: Delegate
     conversation: tuple[tuple[str, str], ...]
+    frames: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,7 @@ class Summarise:
     upto: int
     memory: tuple[str, ...]
     conversation: tuple[tuple[str, str], ...]
+    frames: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

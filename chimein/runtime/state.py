@@ -40,6 +40,9 @@ class State:
         self.quiet_offered_to: tuple[str, ...] = ()
         self._run_ends_after = settings.stale_after
         self._longest_line = context
+        self.history_tokens = min(settings.history_tokens, context // 2)
+        # Images are priced so that a summary starts when a prompt has three quarters of its share of them.
+        self._frame_tokens = 4 * self.history_tokens // (3 * max(settings.max_frames, 1))
 
     def apply(self, fact: Fact, origins: frozenset[int] = NO_ORIGINS) -> None:
         self.seq = fact.seq
@@ -80,9 +83,16 @@ class State:
                 prompt.clip(fact.text, self._longest_line),
             )
             for fact, _ in reversed(self.tail)
-            if isinstance(fact, Message | Response | Delegation) and (upto is None or fact.seq <= upto)
+            if isinstance(fact, Message | Response | Delegation)
+            and fact.text
+            and (upto is None or fact.seq <= upto)
         )
         return tuple(islice(spoken, last))[::-1]
+
+    def frames(self, *, last: int, upto: int | None = None) -> tuple[str, ...]:
+        messages = (fact for fact, _ in reversed(self.tail) if isinstance(fact, Message))
+        frames = (f for each in messages if upto is None or each.seq <= upto for f in reversed(each.frames))
+        return tuple(islice(frames, last))[::-1]
 
     def _spoken(self, fact: Message | Response | Delegation, origins: frozenset[int]) -> None:
         by_person = isinstance(fact, Message) and not fact.bot
@@ -107,7 +117,8 @@ class State:
         if isinstance(fact, Error) or (isinstance(fact, Silence) and not fact.by_model):
             return
         text = getattr(fact, "text", "")[: self._longest_line] + getattr(fact, "question", "")
-        self.tail.append((fact, tokens := prompt.estimate_tokens(text)))
+        tokens = prompt.estimate_tokens(text) + self._frame_tokens * len(getattr(fact, "frames", ()))
+        self.tail.append((fact, tokens))
         self.tail_tokens += tokens
 
     def _forget(self, summary: Summary) -> None:

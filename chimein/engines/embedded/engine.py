@@ -38,7 +38,7 @@ class TransformersEngine(TokenEngine):
             cache_bytes = torch.cuda.mem_get_info(model.device)[0] // 2 if on_cuda else DEFAULT_CACHE_BYTES
         step_tokens = 64 if model.device.type == "cpu" else 2048
         self.scheduler = Scheduler(
-            Forward(model.train(False)), cache_bytes=cache_bytes, step_tokens=step_tokens
+            Forward(model.train(False)), self.usage, cache_bytes=cache_bytes, step_tokens=step_tokens
         )
 
     @classmethod

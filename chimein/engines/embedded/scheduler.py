@@ -9,7 +9,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from chimein.engines.base import Priority
+from chimein.engines.base import Priority, Usage
 from chimein.engines.embedded.forward import Cache, Forward
 from chimein.engines.token_level import common_prefix
 
@@ -41,8 +41,8 @@ class Scheduler:
     running ones. One job always runs, however large.
     """
 
-    def __init__(self, forward: Forward, *, cache_bytes: int, step_tokens: int) -> None:
-        self.tokens_read = 0
+    def __init__(self, forward: Forward, usage: Usage, *, cache_bytes: int, step_tokens: int) -> None:
+        self._usage = usage
         self._forward = forward
         self._cache_bytes = cache_bytes
         self._step_tokens = step_tokens
@@ -128,8 +128,7 @@ class Scheduler:
         if not served:
             return
         logits = self._forward([(cache, ids) for _, cache, ids in served])
-        for (job, cache, ids), row in zip(served, logits, strict=True):
-            self.tokens_read += len(ids)
+        for (job, cache, _), row in zip(served, logits, strict=True):
             if len(cache.ids) == len(job.ids) and not job.cancelled:
                 if (token := job.choose(row)) is None:
                     self._finish(job)
@@ -146,6 +145,8 @@ class Scheduler:
             for donor in (*islice(running, DONORS), *islice(reversed(self._idle.values()), DONORS)):
                 if (shared := common_prefix(donor.ids, wanted)) >= len(cache.ids) + MIN_BORROWED:
                     cache.borrow(donor, shared)
+        self._usage.prompt_tokens += len(job.ids)
+        self._usage.cached_tokens += len(cache.ids)
         return cache
 
     def _finish(self, job: Job, error: Exception | None = None) -> None:

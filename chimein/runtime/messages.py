@@ -1,0 +1,74 @@
+"""Checking a message as it comes in."""
+
+import math
+import re
+import time
+from collections.abc import Sequence
+from uuid import uuid4
+
+from chimein.agents.agent import check_name, well_formed
+from chimein.errors import InputError
+from chimein.runtime.events import Message
+
+MAX_MESSAGE_CHARACTERS = 1_000_000
+MAX_MENTIONS = 100
+MAX_FRAMES = 32
+MAX_FRAME_CHARACTERS = 16_000_000
+
+# Only data: given an address, the model's server would fetch whatever a client names.
+_FRAME = re.compile(r"data:image/[\w.+-]+;base64,[A-Za-z0-9+/]++={0,2}", re.ASCII)
+
+
+def new_message(
+    room: str,
+    speaker: str,
+    text: str,
+    *,
+    id: str | None = None,
+    bot: bool = False,
+    reply_to: str | None = None,
+    mentions: Sequence[str] = (),
+    frames: Sequence[str] = (),
+    frame_time: float | None = None,
+) -> Message:
+    """A checked message, yet to be numbered."""
+    check_name("A speaker's name", speaker)
+    if not isinstance(text, str) or not (text.strip() or frames):
+        raise InputError(f"A message needs some text, not {text!r:.60}.")
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        raise InputError(f"A message holds up to {MAX_MESSAGE_CHARACTERS:,} characters, not {len(text):,}.")
+    if isinstance(mentions, str) or len(mentions) > MAX_MENTIONS:
+        raise InputError(f"mentions must be a list of up to {MAX_MENTIONS} names.")
+    for what, name in (
+        ("A message's id", id),
+        ("reply_to", reply_to),
+        *(("A mention", name) for name in mentions),
+    ):
+        if name is not None:
+            check_name(what, name)
+    if frames or frame_time is not None:
+        _check_frames(frames, frame_time)
+    return Message(
+        room,
+        time.time(),
+        id=id or uuid4().hex,
+        speaker=speaker,
+        text=well_formed(text) if text.strip() else "",
+        bot=bool(bot),
+        reply_to=reply_to,
+        mentions=tuple(mentions),
+        frames=tuple(frames),
+        frame_time=frame_time,
+    )
+
+
+def _check_frames(frames: Sequence[str], frame_time: float | None) -> None:
+    if isinstance(frames, str) or len(frames) > MAX_FRAMES or not all(isinstance(f, str) for f in frames):
+        raise InputError(f"frames must be a list of up to {MAX_FRAMES} data URIs.")
+    if sum(map(len, frames)) > MAX_FRAME_CHARACTERS:
+        raise InputError(f"A message's frames hold up to {MAX_FRAME_CHARACTERS:,} characters in all.")
+    for frame in frames:
+        if not _FRAME.fullmatch(frame):
+            raise InputError(f"A frame must be a base64 data URI of an image, not {frame!r:.40}.")
+    if frame_time is not None and not (isinstance(frame_time, int | float) and math.isfinite(frame_time)):
+        raise InputError(f"frame_time must be a number of seconds, not {frame_time!r:.40}.")
