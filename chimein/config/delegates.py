@@ -73,6 +73,8 @@ class DelegateConfig(CannedAnswer):
     """What it answers. By default, the function's docstring."""
     examples: Names | None = None
     """Questions that it suits."""
+    rephrasings: list[tuple[str, str]] | None = None
+    """Pairs of what someone might ask, and how to put that to this delegate."""
     timeout: Seconds | None = None
     idempotent: bool | None = None
     """Whether a job that a restart interrupted may be run again."""
@@ -122,19 +124,20 @@ class DelegateConfig(CannedAnswer):
             source = Canned(self.answers or [self])
         else:
             source = calculator if self.function == "calculator" else import_function(self.function, folder)
-        options = self.given(*_COMMON)
+        options = self.given(*_COMMON, "rephrasings")
         return replace(source, **options) if isinstance(source, Delegate) else Delegate(source, **options)
 
     def _build_model(self, folder: Path) -> Delegate:
         options = self.given(*_COMMON, *_TUNE_A_MODEL, "url")
         if self.api_key:
             options["api_key"] = _with_variables(self.api_key)
-        return tool_user(
+        delegate = tool_user(
             tools=[each.build(folder) for each in self.tools],
             mcp=[server.build(folder) for server in self.mcp],
             model=model_beside(self.model, folder),
             **options,
         )
+        return replace(delegate, **self.given("rephrasings"))
 
 
 def _with_variables(text: str) -> str:

@@ -19,6 +19,9 @@ MAX_VALUES = 1_000_000
 MAX_DEPTH = 20
 
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+_SYNTAX_ADVICE = (
+    " Quote text that holds a colon or starts with a symbol. Tabs and no-break spaces do not count as spaces."
+)
 
 
 class Null(str):
@@ -77,7 +80,8 @@ def parse_document(content: bytes, path: Path) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        raise InputError(f"{path}:{line}: {error.problem}{context}.") from error
+        advice = _SYNTAX_ADVICE * isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError)
+        raise InputError(f"{path}:{line}: {error.problem}{context}.{advice}") from error
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise InputError(f"{path}:{line}: {error.reason}. Save the file as UTF-8 text.") from error

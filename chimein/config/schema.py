@@ -32,6 +32,8 @@ class AgentConfig(Section):
     max_tokens: int | None = Field(default=None, ge=1)
     check_in_after: Seconds | None = None
     """Seconds of quiet after which it may speak unasked."""
+    prompt: str | None = None
+    """Replaces the built-in rules and examples, for a model that was trained on the protocol."""
 
 
 class Config(File):
@@ -50,6 +52,8 @@ class Config(File):
     """A file of cue weights from `chimein fit`."""
     history_tokens: int | None = None
     """Past about this many, the older half of the conversation is summarised."""
+    max_frames: int | None = None
+    """Images in a prompt."""
     max_restarts: int | None = None
     """How often a reply that has not begun is dropped for a newer message."""
     max_jobs: int | None = None

@@ -6,6 +6,7 @@ a stand-in that gives back the stored decisions, and the scenario is what that r
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -75,15 +76,13 @@ class _History:
                 yield now, {"wait": exact(moment - now)}
                 now = moment
             if isinstance(fact, Message):
-                fields = {
-                    name: getattr(fact, name) for name in ("speaker", "text", "bot", "reply_to", "mentions")
-                }
-                yield now, {"say": {name: value for name, value in fields.items() if value}}
+                yield now, {"say": _say(fact)}
 
     def _judged_steps(self, replay: Report) -> tuple[list[str], int]:
         """Each stored event becomes an `expect` if the replay has it too, and a comment if not."""
         stored = Counter(_expectations((self.moments[fact.seq], fact) for fact in self.facts))
-        rows = [(at, 2 * ("wait" in step), f"  - {_step(step)}") for at, step in self._steps()]
+        # Within a moment, messages come first, then expectations, and then the wait for the next.
+        rows = [(at, 2 * ("wait" in step), f"  - {flow(step)[1:-1]}") for at, step in self._steps()]
         for at, wanted in _expectations((exact(event.at), event) for event in replay.events):
             if stored[at, wanted]:
                 stored[at, wanted] -= 1
@@ -115,10 +114,15 @@ class _StandIn(Script):
     def __init__(self, history: _History, decide: str) -> None:
         super().__init__(())
         self._turns: dict[tuple[float, str | None], list[Entry]] = defaultdict(list)
-        for fact in history.facts:
+        for before, fact in pairwise(history.facts):
             by_cues = isinstance(fact, Silence) and not fact.by_model and decide == "blend"
             if isinstance(fact, _Turn) and not by_cues:
-                self._turns[history.moments[fact.seq], fact.agent].append(_entry(fact))
+                entries, entry = self._turns[history.moments[fact.seq], fact.agent], _entry(fact)
+                if isinstance(fact, Error) and isinstance(before, Response) and before.upto == fact.upto:
+                    # One output failed, and the response is what the room made of that.
+                    failed = entries.pop() if entries else entry
+                    entry.text = failed.text if failed.cut else ""
+                entries.append(entry)
 
     def next_entry(self, request: Request) -> Entry:
         agent = request.key.removeprefix(f"{self.run.room.name}\n").rpartition("\n")[0]
@@ -156,6 +160,12 @@ def _expectations(events: Iterable[tuple[float, Event]]) -> Iterator[tuple[float
             yield at, flow({name: getattr(event, name) for name in ("type", *_EXPECTED_FIELDS[event.type])})
 
 
+def _say(message: Message) -> dict[str, Any]:
+    """Images are left out: the script does not look at them, and a few would fill the file."""
+    details = {name: value for name in ("bot", "reply_to", "mentions") if (value := getattr(message, name))}
+    return {"speaker": message.speaker, "text": message.text or "(an image)", **details}
+
+
 def _entry(turn: _Turn) -> Entry:
     match turn:
         case Silence():
@@ -183,7 +193,3 @@ def _delegate(name: str, answers: list[dict[str, Any]], may_be_passed_over: bool
     if may_be_passed_over:
         delegate["side_effects"] = True  # Otherwise an only delegate gets every question.
     return delegate | (answers[0] if len(answers) == 1 else {"answers": answers})
-
-
-def _step(step: dict[str, Any]) -> str:
-    return flow(step)[1:-1]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from chimein import parsers
 from chimein.actions import SILENCE
 from chimein.agents import Delegate
-from chimein.engines import Emit, Engine, Output, Priority, Request, ScriptedEngine
+from chimein.engines import Emit, Engine, Output, Request, ScriptedEngine
 from chimein.errors import ContextOverflowError, EngineError
 from chimein.runtime import effects, memory
 from chimein.runtime.signals import Input, Route, Routed, Scored, Summarise, Think
@@ -100,8 +100,7 @@ class Recorder(Player):
         except Exception as error:
             self._note_failure(error)
             raise
-        if request.priority is not Priority.BACKGROUND:
-            self.entries.append(Entry(text=_as_written(parsers.collect(events)), cut=not complete))
+        self.entries.append(Entry(text=_as_written(parsers.collect(events)), cut=not complete))
         for event in events:
             emit(event)
         return complete
@@ -130,7 +129,7 @@ class Recorder(Player):
         await effects.route(work, note)
 
     async def remember(self, work: Summarise) -> tuple[str, ...]:
-        return await memory.remember(self, work.memory, work.conversation)
+        return await memory.remember(self._model, work)
 
     def _note_failure(self, error: Exception) -> None:
         """Otherwise a model that is down would pass every `never`. An overflow is the core's to handle."""

@@ -5,7 +5,7 @@ from chimein.agents.agent import check_name
 from chimein.config.section import nearest
 from chimein.errors import EngineError
 from chimein.runtime.jobs import CONVERSATION_LINES
-from chimein.runtime.room import new_message
+from chimein.runtime.messages import new_message
 from chimein.runtime.settings import Settings
 from chimein.scenarios.expectation import Expectation
 from chimein.scenarios.persona import improvise
@@ -75,7 +75,7 @@ class Run:
             return
         self._never_from = len(self.room.events)
         if step.restart:
-            self.room.restart(clean=step.restart == "clean")
+            await self.room.restart(clean=step.restart == "clean")
         elif jobs := [job for job in self.room.core.state.jobs.values() if job.to == step.cancel]:
             for job in jobs:
                 self.room.cancel(job.job)
@@ -88,7 +88,7 @@ class Run:
             conversation = self.room.core.state.conversation(last=CONVERSATION_LINES)
             if not (text := await improvise(self._player, say.speaker, say.persona, conversation)):
                 raise _UnmetError(f"the model wrote no line for {say.speaker!r}")
-        details = say.given("id", "bot", "reply_to", "mentions")
+        details = say.given("id", "bot", "reply_to", "mentions", "frames", "frame_time")
         self.room.hear(new_message(self._scenario.room, say.speaker, text, **details), keep_id=bool(say.id))
 
     async def _expect(self, wanted: Expectation, line: int) -> None:

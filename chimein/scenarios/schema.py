@@ -49,10 +49,14 @@ class Say(Section):
     reply_to: str | None = None
     """The speaker whose message this replies to."""
     mentions: Names = Field(default=[])
+    frames: Names = Field(default=[])
+    """Images, as data URIs."""
+    frame_time: float | None = None
 
     @model_validator(mode="after")
     def _has_words(self) -> Self:
-        self.need_one_of("say", "text", "persona")
+        if not self.frames or self.persona:
+            self.need_one_of("say", "text", "persona")
         return self
 
 

@@ -47,7 +47,7 @@ class Simulation:
     def cancel(self, job: str) -> None:
         self._schedule(0, JobEnded(job, "cancelled", "The job was cancelled."))
 
-    def restart(self, *, clean: bool) -> None:
+    async def restart(self, *, clean: bool) -> None:
         if clean:
             self.events += [output for output in self.core.close(self.now) if isinstance(output, Event)]
         facts = [event for event in self.events if isinstance(event, Fact)]
@@ -56,11 +56,12 @@ class Simulation:
         self.core = self._open_core()
         self.core.resume(facts[upto:], self.now)
         self._stirred = True
+        await self.tick(self.now)  # What reopening decides is numbered ahead of the next message.
 
     async def tick(self, until: float | None = None) -> bool:
         """Do all that happens at the next moment. If there is none by `until`, go there and return False."""
         due = self._next_moment()
-        if due is None or (until is not None and exact(due) > until):
+        if due is None or (until is not None and exact(due) > exact(until)):
             self.now = max(self.now, until or 0)
             return False
         self.now = max(self.now, due)

@@ -49,6 +49,14 @@ def test_everything_that_was_said_is_said_again(scenario_file, path):
     assert (replay.passed, sorted(said(replay.events))) == (True, sorted(said(facts)))
 
 
+def test_failures_of_the_model_are_replayed(scenario_file):
+    facts = [event for event in run_scenario(HERE / "backend.scenario.yaml").events if event.seq]
+    replay = run_scenario(scenario_file(from_history(facts)))
+    assert [(event.type, event.text) for event in replay.events if event.seq] == [
+        (fact.type, fact.text) for fact in facts
+    ]
+
+
 def test_what_cannot_be_reproduced_is_kept_as_a_comment(scenario_file):
     facts = [event for event in run_scenario(HERE / "check-ins.scenario.yaml").events if event.seq]
     text = from_history(facts)
@@ -71,6 +79,14 @@ def test_any_text_survives_the_file(scenario_file, turns):
     replay.check()
     messages = [(event.speaker, event.text) for event in replay.events if event.type == "message"]
     assert messages == [turn[:2] for turn in turns]
+
+
+def test_a_message_that_is_only_an_image_keeps_its_place(scenario_file):
+    step = 'say: {speaker: sam, frames: "data:image/png;base64,AAAA"}'
+    events = run_scenario(scenario_file(f"decide: model\nscript: [</silence>]\nsteps: [{step}]")).events
+    assert len(events[0].frames) == 1
+    replay = run_scenario(scenario_file(from_history(events)))
+    assert (replay.passed, said(replay.events)) == (True, ["(an image)"])
 
 
 def test_an_empty_room_is_refused():

@@ -10,6 +10,7 @@ import yaml
 from typer.testing import CliRunner
 
 from chimein import Output, ScriptedEngine, engines
+from chimein.cli import options
 from chimein.cli.run import run, schema
 
 ROOT = Path(__file__).parents[2]
@@ -36,6 +37,12 @@ app.command()(schema)
 
 def chimein(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def logs_left_alone(monkeypatch):
+    """A handler on the runner's stream would outlive it."""
+    monkeypatch.setattr(options, "configure_logs", lambda verbose: None)
 
 
 @pytest.fixture

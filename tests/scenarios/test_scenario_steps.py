@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from chimein import ScriptedEngine
 from chimein.errors import InputError
-from chimein.scenarios import run_scenario
+from chimein.scenarios import load_scenario, play, run_scenario
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DELEGATION = (EXAMPLES / "delegation.scenario.yaml").read_text(encoding="utf-8")
@@ -100,6 +101,27 @@ def test_a_long_talk_is_summarised_without_the_script_and_survives_a_restart(sce
     assert of_type(report, "summary")
     assert [event.seq for event in report.events if event.seq][-1] == 602 + len(of_type(report, "summary"))
     assert report.events[-1].at == 3600
+
+
+@pytest.mark.anyio
+async def test_prompts_stay_bounded_and_keep_the_latest_lines_with_their_speakers(scenario_file):
+    lines = [(("sam", "lee")[n % 2], f"Ada, note item {n}.") for n in range(400)]
+    steps = "".join(f'  - say: {{speaker: {who}, text: "{text}"}}\n  - wait: 9\n' for who, text in lines)
+    engine = ScriptedEngine(["</response> Noted."] * len(lines))
+    report = await play(load_scenario(scenario_file(f"history_tokens: 400\nsteps:\n{steps}")), engine)
+    prompts = ["\n".join(each["content"] for each in request.messages) for request in engine.requests]
+    assert (report.failure, len(prompts)) == (None, len(lines))
+    assert max(map(len, prompts[300:])) < 1.1 * max(map(len, prompts[:100]))
+    for n, prompt in enumerate(prompts):
+        assert all(f"{who}: {text}" in prompt for who, text in lines[max(n - 2, 0) : n + 1])
+    assert max(len(str(event.to_dict())) for event in report.events) < 1000
+
+
+def test_a_message_straight_after_a_crash_follows_what_the_reopening_decided(scenario_file):
+    steps = f"  - wait: 1\n  - restart: crash\n{ASK}"
+    text = delegating("{name: w, description: d, answer: a, takes: 7}", steps=steps)
+    numbers = [event.seq for event in run_scenario(scenario_file(text)).events if event.seq]
+    assert numbers == list(range(1, len(numbers) + 1))
 
 
 @pytest.mark.parametrize("word", ["no", "yes", "12:30", "007", "null", "1.0", "Is it on?", "ça va"])
