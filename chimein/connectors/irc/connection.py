@@ -1,0 +1,141 @@
+"""One connection to an IRC server, from logging in until it drops."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from uuid import uuid4
+
+import anyio
+from anyio.abc import ByteStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+from irctokens import Line, build, tokenise
+
+from chimein.connectors.irc.login import Login
+from chimein.connectors.irc.roster import Roster
+from chimein.connectors.irc.settings import IrcSettings
+from chimein.connectors.network import ConnectorError
+from chimein.log import log
+
+ANSWER_SECONDS = 60.0
+UPKEEP_SECONDS = 60.0
+BURST_LINES = 4
+MAX_RECEIVED_BYTES = 16384  # Tags may take 8191 bytes of a line.
+
+END_OF_GREETING = ("376", "422")
+# No such nick or channel, cannot send, too many channels, full, invite only, banned, bad key, needs account.
+REFUSALS = ("401", "403", "404", "405", "471", "473", "474", "475", "477")
+BROKEN = (
+    OSError,
+    anyio.BrokenResourceError,
+    anyio.ClosedResourceError,
+    anyio.EndOfStream,
+    anyio.IncompleteRead,
+    anyio.DelimiterNotFound,
+)
+
+
+class Connection:
+    def __init__(self, stream: ByteStream, settings: IrcSettings) -> None:
+        self.roster = Roster()
+        self._stream = stream
+        self._reader = BufferedByteReceiveStream(stream)
+        self._settings = settings
+        self._writing = anyio.Lock()
+        self._paid_until = 0.0
+        self._pongs: dict[str, anyio.Event] = {}
+        self._dropped = False
+
+    async def log_in(self) -> None:
+        login = Login(self._settings)
+        with anyio.fail_after(ANSWER_SECONDS):
+            await self._write(*login.start())
+            while (line := await self._receive()).command not in END_OF_GREETING:
+                await self._write(*login.answer(line))
+        if mode := self.roster.supported.get("BOT"):
+            await self._write(build("MODE", [self.roster.nick, f"+{mode}"]))
+
+    async def serve(self, on_line: Callable[[Line], None], on_ready: Callable[[], None]) -> None:
+        """Runs until the connection fails. `on_ready` is called once the channels have been joined."""
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._keep_up, on_ready)
+                while True:
+                    on_line(await self._receive())
+        finally:
+            self._dropped = True
+            for pong in self._pongs.values():
+                pong.set()
+
+    async def say(self, target: str, text: str) -> bool:
+        """Whether the server is known to have taken the line."""
+        try:
+            await self._pace()
+            return await self._confirmed(build("PRIVMSG", [target, text]))
+        except BROKEN:
+            return False
+
+    async def _keep_up(self, on_ready: Callable[[], None]) -> None:
+        """Ask for whatever we lack. The round trip also exposes a connection that died without a sound."""
+        while True:
+            with anyio.fail_after(
+                ANSWER_SECONDS + self._settings.line_interval * len(lines := self._wants())
+            ):
+                for line in lines:
+                    await self._pace()
+                    await self._write(line)
+                await self._confirmed()
+            on_ready()
+            await anyio.sleep(UPKEEP_SECONDS)
+
+    def _wants(self) -> list[Line]:
+        settings, roster = self._settings, self.roster
+        lines = [] if roster.is_us(settings.nick) else [build("NICK", [settings.nick])]
+        for channel in settings.channels:
+            if roster.fold(channel) not in roster.members.keys() | roster.kicked_from:
+                key = settings.keys.get(channel)
+                lines.append(build("JOIN", [channel, key] if key else [channel]))
+        return lines
+
+    async def _confirmed(self, *lines: Line) -> bool:
+        """A write succeeds even on a dead socket. Servers work in order, so a PONG proves what went before."""
+        if self._dropped:
+            return False
+        pong = self._pongs[token := uuid4().hex] = anyio.Event()
+        try:
+            await self._write(*lines, build("PING", [token]))
+            await pong.wait()
+            return token not in self._pongs
+        finally:
+            self._pongs.pop(token, None)
+
+    async def _pace(self) -> None:
+        """Servers disconnect a client that sends too fast."""
+        interval, now = self._settings.line_interval, anyio.current_time()
+        self._paid_until = max(self._paid_until, now) + interval
+        await anyio.sleep(max(self._paid_until - now - BURST_LINES * interval, 0))
+
+    async def _write(self, *lines: Line) -> None:
+        if lines:
+            async with self._writing:
+                await self._stream.send("".join(f"{line.format()}\r\n" for line in lines).encode())
+
+    async def _receive(self) -> Line:
+        line = await self._next_line()
+        self.roster.update(line)
+        match line.command, line.params:
+            case "PING", params:
+                await self._write(build("PONG", params))
+            case "PONG", [*_, token] if token in self._pongs:
+                self._pongs.pop(token).set()
+            case "ERROR", [*_, reason]:
+                raise ConnectorError(f"the server closed the connection ({reason})")
+            case "KICK", [channel, nick, *_] if self.roster.is_us(nick):
+                log.warning("irc_kicked", channel=channel)
+            case command, [_, target, *_, reason] if command in REFUSALS:
+                log.warning("irc_refused", target=target, reason=reason)
+        return line
+
+    async def _next_line(self) -> Line:
+        while True:
+            raw = await self._reader.receive_until(b"\n", MAX_RECEIVED_BYTES)
+            with suppress(ValueError, IndexError):  # irctokens raises these for a blank or malformed line.
+                return tokenise(raw.rstrip(b"\r"))

@@ -1,0 +1,72 @@
+"""Which IRC server to join, and as whom."""
+
+import ipaddress
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+
+from chimein.errors import InputError
+
+_HOST = re.compile(r"[\w.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*")
+_NICK = re.compile(r"(?![\d-])[\w\[\]\\`^{|}-]{1,32}")
+_CHANNEL = re.compile(r"[#&+!][^\x00-\x20,]{0,63}")
+_CONTROL = re.compile(r"[\x00-\x1f]")
+
+
+@dataclass(frozen=True, slots=True)
+class IrcSettings:
+    host: str
+    nick: str
+    channels: Sequence[str] = ()
+    _: KW_ONLY
+    port: int | None = None
+    """By default 6697, or 6667 without TLS."""
+    tls: bool = True
+    ca_file: Path | None = None
+    """Certificates to trust in place of the system's."""
+    password: str | None = field(default=None, repr=False)
+    """The server's password."""
+    account: str | None = None
+    """The SASL account. By default, the nick."""
+    sasl_password: str | None = field(default=None, repr=False)
+    keys: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The keys of channels that have one."""
+    bots: Sequence[str] = ()
+    """Nicks of other bots, for servers that do not tag them."""
+    private: bool = True
+    """Whether to answer private messages."""
+    line_interval: float = 2.0
+    """Seconds between lines, after a short burst."""
+
+    def __post_init__(self) -> None:
+        secrets = [secret for secret in (self.password, self.sasl_password, *self.keys.values()) if secret]
+        misnamed = [channel for channel in self.channels if not _CHANNEL.fullmatch(channel)]
+        problems = {
+            f"the server must be a host name or address alone, not {self.host!r}": not _HOST.fullmatch(
+                self.host
+            ),
+            f"{self.nick!r} cannot be a nick": not _NICK.fullmatch(self.nick),
+            f"channels are written like '#name', not as in {misnamed}": misnamed,
+            "a key is given for a channel that is not": not set(self.keys) <= set(self.channels),
+            "the port must be from 1 to 65535": self.port is not None and not 0 < self.port < 65536,
+            "the line interval cannot be negative": not self.line_interval >= 0,
+            "a CA file needs TLS": self.ca_file and not self.tls,
+            "an account needs a SASL password": self.account and not self.sasl_password,
+            "a password or key holds a control character": any(map(_CONTROL.search, secrets)),
+            "without TLS, passwords and keys go only to this machine": secrets
+            and not (self.tls or _is_loopback(self.host)),
+        }
+        if found := [problem for problem, present in problems.items() if present]:
+            raise InputError(f"IRC: {'; '.join(found)}.")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host, self.port or (6697 if self.tls else 6667)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

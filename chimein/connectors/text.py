@@ -1,0 +1,34 @@
+"""Turning what a model wrote into messages that fit a network and do nothing but get read."""
+
+import re
+import string
+from collections.abc import Iterator
+
+INVISIBLE = "\u200b"
+
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
+# Bots take any mark as their command prefix. Markdown's lists, quotes and headings have to stay first.
+_COMMAND = re.compile(rf"(?![-*>#]+ )[{re.escape(string.punctuation)}]")
+
+
+def plain_lines(text: str) -> list[str]:
+    """The lines of `text`, with no line break or other control character left in them."""
+    return [_CONTROL.sub("", line) for line in text.splitlines()]
+
+
+def messages(text: str, limit: int, encoding: str) -> Iterator[str]:
+    """Pieces of `text` that take up to `limit` bytes each, and that no other bot will take as a command."""
+    space = limit - len(INVISIBLE.encode(encoding))
+    while text := text.strip():
+        piece = text[:space].encode(encoding)[:space].decode(encoding, "ignore")
+        if piece != text:
+            piece = _up_to_last_gap(piece)
+        text = text[len(piece) :]
+        yield (INVISIBLE if _COMMAND.match(piece) else "") + piece.rstrip()
+
+
+def _up_to_last_gap(piece: str) -> str:
+    for gap in ("\n", " "):
+        if (end := piece.rfind(gap, len(piece) // 2)) > 0:
+            return piece[:end]
+    return piece
