@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from chimein.cli import chat, history, parse
+from chimein.cli import chat, evaluate, history, parse, run
 from chimein.errors import ChimeinError, InputError
 
 app = typer.Typer(
@@ -17,6 +17,10 @@ app = typer.Typer(
 )
 app.command()(chat.chat)
 app.command()(history.history)
+app.command()(run.run)
+app.command()(run.schema)
+app.command("eval")(evaluate.evaluate)
+app.command()(evaluate.fit)
 app.command()(parse.parse)
 
 

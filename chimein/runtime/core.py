@@ -153,7 +153,13 @@ class Core:
             running = tuple(state.jobs.values())
             self._ledger.outbox.append(Stop(work))
             self._ledger.record(
-                Summary(*self._ledger.stamp(), upto=done.upto, memory=done.memory, running=running)
+                Summary(
+                    *self._ledger.stamp(),
+                    upto=done.upto,
+                    memory=done.memory,
+                    standing=state.standing(done.upto),
+                    running=running,
+                )
             )
             self._summarising = self._summarised = None
             self._compact()

@@ -132,6 +132,8 @@ class Summary(_Event):
     type: Literal["summary"] = "summary"
     upto: int
     memory: tuple[str, ...]
+    standing: tuple[str, ...] = ()
+    """Requests that go on applying, word for word."""
     running: tuple[Delegation, ...] = ()
 
 

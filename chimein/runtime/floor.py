@@ -33,10 +33,7 @@ class Floor:
             if (draft is None or seat is not draft.seat) and (batch := self._wanted_batch(seat))
         ]
         if draft is None and waiting:
-            # The oldest item goes first; for one item, the agent addressed, and then the keenest.
-            self._begin(
-                *min(waiting, key=lambda w: (w[1].lead.fact.seq, not w[1].lead.cue.direct, -w[1].lead.cue.p))
-            )
+            self._begin(*min(waiting, key=_precedence))
         elif (
             draft
             and self._may_restart(draft)
@@ -74,10 +71,10 @@ class Floor:
         if (draft := self.draft) and draft.streamed:
             self._respond(draft, draft.streamed, cut=True)
 
-    def request(self, seat: Seat, lines: Sequence[prompt.Line], memory: Sequence[str], cut: int) -> Request:
+    def request(self, seat: Seat, lines: list[prompt.Line], memory: Sequence[str], cut: int) -> Request:
         agent = seat.agent
         return Request(
-            prompt.conversation(agent, memory, lines, self._ledger.settings.max_frames),
+            seat.prompter.messages((*memory, *self._ledger.state.standing(cut)), lines),
             # Each summary starts a new cache, which can be filled while the old one still serves.
             key=f"{self._ledger.room}\n{agent.name}\n{cut}",
             max_tokens=agent.max_tokens,
@@ -148,7 +145,7 @@ class Floor:
 
     def _finish(self, draft: Draft, *, complete: bool) -> None:
         action = draft.action = draft.parser.finish()
-        if not complete and not action.text and draft.parser.settled is not False:
+        if not complete and not action.text:
             doing = "while it was still thinking" if draft.reasoned else "before it said anything"
             self._fail(draft, f"The model ran out of tokens {doing}.")
         elif action.action is ActionKind.DELEGATE:
@@ -264,6 +261,12 @@ class Floor:
             self._ledger.outbox.append(
                 kind(self._ledger.room, self._ledger.now, agent=seat.agent.name, text=text)
             )
+
+
+def _precedence(waiting: tuple[Seat, Batch]) -> tuple[int, bool, float]:
+    """The oldest item goes first. For one item, the agent that was addressed, and then the keenest."""
+    seat, batch = waiting
+    return batch.lead.fact.seq, not batch.lead.cue.direct, -batch.lead.cue.p - seat.talkativeness
 
 
 def _in_own_words(result: Result) -> str:

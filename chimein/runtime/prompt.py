@@ -97,14 +97,34 @@ def _result_text(result: Result) -> str:
     return f"[{verb} for {asker}, who asked: {question}] {text}"
 
 
-def conversation(
-    agent: Agent, memory: Sequence[str], lines: Sequence[Line], max_frames: int
-) -> list[ChatMessage]:
-    """Chat messages whose roles alternate, as many templates demand."""
-    settled, opening = _preamble(agent)
-    notes = [Line(0, "user", f"[Notes on the earlier conversation] {quote(note)}") for note in memory]
-    everything = (*opening, *notes, *_within_frames(lines, max_frames))
-    return [*settled, *(message(list(run)) for _, run in groupby(everything, key=attrgetter("role")))]
+class Prompter:
+    """Builds one agent's chat messages in one room. While lines are only added, only they cost anything."""
+
+    def __init__(self, agent: Agent, max_frames: int) -> None:
+        self._agent = agent
+        self._max_frames = max_frames
+        self._memory: Sequence[str] | None = None
+        self._done: list[Line] = []
+        self._messages: list[ChatMessage] = []
+        """The preamble and the messages for `_done`, which ends with a line of the agent's."""
+        self._opening: list[Line] = []
+
+    def messages(self, memory: Sequence[str], lines: list[Line]) -> list[ChatMessage]:
+        """Their roles alternate, as many templates demand."""
+        if memory != self._memory or lines[: len(self._done)] != self._done:
+            settled, opening = _preamble(self._agent)
+            notes = [Line(0, "user", f"[Notes on the earlier conversation] {quote(note)}") for note in memory]
+            self._memory, self._done, self._messages = memory, [], list(settled)
+            self._opening = [*opening, *notes]
+        rest = lines[len(self._done) :]
+        has_frames = any(line.frames for line in rest)
+        shown = self._opening + (_within_frames(rest, self._max_frames) if has_frames else rest)
+        runs = [list(run) for _, run in groupby(shown, key=attrgetter("role"))]
+        messages = self._messages + [message(run) for run in runs]
+        # Images may yet be dropped, and the last run may yet grow.
+        if not has_frames and len(runs) > 1 and runs[-1][0].role == "user":
+            self._done, self._messages, self._opening = lines[: -len(runs[-1])], messages[:-1], []
+        return messages
 
 
 def message(lines: Sequence[Line]) -> ChatMessage:
@@ -118,7 +138,7 @@ def message(lines: Sequence[Line]) -> ChatMessage:
     return {"role": lines[0].role, "content": parts}
 
 
-def _within_frames(lines: Sequence[Line], max_frames: int) -> Sequence[Line]:
+def _within_frames(lines: list[Line], max_frames: int) -> list[Line]:
     excess = sum([len(line.frames) for line in lines]) - max_frames
     if excess <= 0:
         return lines

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import anyio
 from anyio.abc import TaskGroup
 
-from chimein.agents import Agent
+from chimein.agents import Agent, keep_open
 from chimein.engines import Engine
 from chimein.errors import (
     ChimeinError,
@@ -181,17 +181,24 @@ class Room:
 
     async def _run(self) -> None:
         failure: ChimeinError | None = None
+        async with keep_open(*self.agents):
+            try:
+                failure = await self._act()
+            finally:
+                await self._end(failure)
+
+    async def _act(self) -> ChimeinError | None:
+        """Run until the room is closed, or return what stopped it."""
         try:
             while not self._refusal:
                 await self._step()
                 await self._sleep()
         except SecondWriterError as error:
-            failure = error
+            return error
         except Exception as error:  # A fault in one room must not take the others down.
             log.error("room_failed", room=self.name, where="".join(traceback.format_tb(error.__traceback__)))
-            failure = RoomClosedError(f"The room {self.name!r} stopped. {effects.describe(error)}")
-        finally:
-            await self._end(failure)
+            return RoomClosedError(f"The room {self.name!r} stopped. {effects.describe(error)}")
+        return None
 
     async def _sleep(self) -> None:
         if self._wake.is_set():
@@ -298,6 +305,8 @@ class Room:
             with scope:
                 if not scope.cancel_called:
                     await work()
+            if self._work.get(key) is scope:
+                del self._work[key]
 
         scope = self._work[key] = anyio.CancelScope()
         self._tasks.start_soon(run)

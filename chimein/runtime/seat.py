@@ -64,8 +64,10 @@ class Seat:
 
     def __init__(self, agent: Agent, others: Sequence[str], settings: Settings, longest_line: int) -> None:
         self.agent = agent
+        self.talkativeness = settings.talkativeness if agent.talkativeness is None else agent.talkativeness
         self.inbox: deque[Item] = deque()
         self.lines: list[Line] = []
+        self.prompter = prompt.Prompter(agent, settings.max_frames)
         self.replies: tuple[str, ...] = ()
         self.check_ins: tuple[float, ...] = ()
         self.cursor: int | None = None
@@ -75,7 +77,7 @@ class Seat:
         self._longest_line = longest_line
         self._cues = Cues(agent.name, aliases=agent.aliases, weights=settings.weights, others=others)
 
-    def hear(self, fact: Heard, origins: frozenset[int]) -> None:
+    def hear(self, fact: Heard, origins: frozenset[int]) -> Item:
         match fact:
             case Message(text=""):
                 item = Item(fact, fact.speaker, Cue(0.0, False, ("images without words",)), origins)
@@ -92,6 +94,7 @@ class Seat:
                 item = Item(fact, "", Cue(0.5, False, ("the room is quiet",)), origins, AskModel())
                 self.check_ins = (*(at for at in self.check_ins if at > fact.at - 3600), fact.at)
         self.inbox.append(item)
+        return item
 
     def deal_with(self, upto: int) -> None:
         """Move the inbox, up to a `seq`, into the history."""
@@ -143,10 +146,7 @@ class Seat:
         if item.verdict is not None:
             return
         assert not isinstance(item.fact, Quiet)
-        own, room = self.agent.talkativeness, self._settings.talkativeness
-        situation = Situation(
-            self.agent.name, item.speaker, item.fact.text, item.cue, room if own is None else own
-        )
+        situation = Situation(self.agent.name, item.speaker, item.fact.text, item.cue, self.talkativeness)
         item.verdict = False  # It stands if the policy raises.
         verdict = self._settings.policy(situation)
         if not isinstance(verdict, bool | AskModel):

@@ -10,6 +10,7 @@ from chimein.runtime import prompt
 from chimein.runtime.events import Delegation, Error, Fact, Message, Quiet, Response, Result, Silence, Summary
 from chimein.runtime.seat import Seat
 from chimein.runtime.settings import Settings
+from chimein.runtime.standing import MAX_STANDING, is_standing_request
 
 NO_ORIGINS: frozenset[int] = frozenset()
 
@@ -30,6 +31,8 @@ class State:
         self.jobs: dict[str, Delegation] = {}
         self.memory: tuple[str, ...] = ()
         self.summarised_upto = 0
+        self._standing: tuple[str, ...] = ()
+        self._standing_in_tail: list[Message] = []
         self.dealt_with_upto = 0
         """The furthest that any agent, present or past, has got."""
         self.tail: deque[tuple[Fact, int]] = deque()
@@ -63,7 +66,8 @@ class State:
         if isinstance(fact, Delegation):
             self.jobs[fact.job] = fact
         if isinstance(fact, Silence | Response | Delegation | Error):
-            self.dealt_with_upto = max(self.dealt_with_upto, fact.upto)
+            caught_up = fact.upto == fact.seq - 1
+            self.dealt_with_upto = max(self.dealt_with_upto, fact.seq if caught_up else fact.upto)
         match fact:
             case Error() if seat:
                 seat.deal_with(fact.upto)
@@ -89,6 +93,11 @@ class State:
         )
         return tuple(islice(spoken, last))[::-1]
 
+    def standing(self, upto: int) -> tuple[str, ...]:
+        """The latest standing requests up to a `seq`. A small model's summary would lose them."""
+        newer = (f"{each.speaker}: {each.text}" for each in self._standing_in_tail if each.seq <= upto)
+        return (*self._standing, *newer)[-MAX_STANDING:]
+
     def frames(self, *, last: int, upto: int | None = None) -> tuple[str, ...]:
         messages = (fact for fact, _ in reversed(self.tail) if isinstance(fact, Message))
         frames = (f for each in messages if upto is None or each.seq <= upto for f in reversed(each.frames))
@@ -102,9 +111,12 @@ class State:
             self.quiet_offered_to = ()
         self.agent_run += not isinstance(fact, Message)
         self.last_spoken_at = fact.at
+        direct = False
         for name, seat in self.seats.items():
             if isinstance(fact, Message) or (name != fact.agent and fact.text):
-                seat.hear(fact, origins)
+                direct |= seat.hear(fact, origins).cue.direct
+        if direct and isinstance(fact, Message) and is_standing_request(fact.text):
+            self._standing_in_tail.append(fact)
 
     def _yield_to(self, answer: Response | Delegation) -> None:
         """What one agent has answered, the others leave alone unless they were asked too."""
@@ -123,6 +135,8 @@ class State:
 
     def _forget(self, summary: Summary) -> None:
         self.memory, self.summarised_upto = summary.memory, summary.upto
+        self._standing = summary.standing
+        self._standing_in_tail = [each for each in self._standing_in_tail if each.seq > summary.upto]
         self.jobs = {delegation.job: delegation for delegation in summary.running}
         while self.tail and self.tail[0][0].seq <= summary.upto:
             self.tail_tokens -= self.tail.popleft()[1]
