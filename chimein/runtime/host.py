@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 import anyio
 from anyio.abc import TaskGroup
@@ -43,8 +44,9 @@ class Runtime(anyio.AsyncContextManagerMixin):
         self._model = model
         self._url = url
         self._store = store
-        self._settings = Settings(**settings)
-        self._rooms: dict[str, Room] = {}
+        self.settings = Settings(**settings)
+        # An open room is held by its actor, so only closed ones are forgotten.
+        self._rooms: WeakValueDictionary[str, Room] = WeakValueDictionary()
         self._tasks: TaskGroup | None = None
 
     @asynccontextmanager
@@ -85,8 +87,25 @@ class Runtime(anyio.AsyncContextManagerMixin):
                 return room
             if room:
                 await room.aclose()
-            core = Core(name, agents or (), replace(self._settings, **settings), self.engine.context)
+            core = Core(name, agents or (), replace(self.settings, **settings), self.engine.context)
             room = Room(name, core, self.engine, self.journal, self._tasks)
             await room.start()
             self._rooms[name] = room
             return room
+
+    async def rooms(self) -> list[str]:
+        """The names of the stored rooms, in order."""
+        return await self.journal.rooms()
+
+    async def erase(self, name: str, *, scrub: bool = True) -> None:
+        """Close a room and delete all that it stored.
+
+        `scrub` then rewrites the store so that its files keep no trace, while the other rooms wait.
+        """
+        check_name("A room's name", name)
+        async with self._opening:
+            if room := self._rooms.get(name):
+                await room.aclose()
+            await self.journal.delete(name)
+        if scrub:
+            await self.journal.scrub()

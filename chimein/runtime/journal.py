@@ -1,9 +1,10 @@
 """The journal: every room's facts, in SQLite."""
 
+import math
 import os
 import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -20,6 +21,7 @@ FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"CHMN")
 LOCK_WAIT_SECONDS = 3.0
 PAGE = 500
+PAGE_CHARACTERS = 8_000_000
 
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
@@ -32,6 +34,14 @@ _SCHEMA = f"""
     PRAGMA application_id = {APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
+"""
+# SELECT DISTINCT would read every fact's index entry. This hops from one room to the next.
+_ROOMS = """
+    WITH RECURSIVE rooms (name) AS (
+        SELECT min(room) FROM facts
+        UNION ALL SELECT (SELECT min(room) FROM facts WHERE room > name) FROM rooms WHERE name NOT NULL
+    )
+    SELECT name FROM rooms WHERE name NOT NULL
 """
 
 
@@ -75,7 +85,9 @@ class Journal:
             raise mine.error
 
     async def read(self, room: str, after: int = 0, limit: int = PAGE) -> list[Fact]:
-        return await self._facts("room = ? AND seq > ? ORDER BY seq LIMIT ?", room, after, limit)
+        """The next facts: all if `limit` is -1, or else a page, which ends early if they are large."""
+        size = PAGE_CHARACTERS if limit >= 0 else math.inf
+        return await self._facts("room = ? AND seq > ? ORDER BY seq LIMIT ?", room, after, limit, size=size)
 
     async def read_recent(self, room: str) -> list[Fact]:
         """All that a room needs to reopen: the facts that its last summary does not cover."""
@@ -86,16 +98,30 @@ class Journal:
         found = await self._facts("room = ? AND message_id = ?", room, id)
         return found[0] if found and isinstance(found[0], Message) else None
 
-    async def rooms(self) -> list[str]:
-        rows = await self._call(
-            lambda: self._db.execute("SELECT DISTINCT room FROM facts ORDER BY room").fetchall()
-        )
-        return [room for (room,) in rows]
+    async def last_seq(self, room: str) -> int:
+        """0 if the room has no facts."""
+        return await self._call(lambda: self._last_seq(room))
 
-    async def _facts(self, condition: str, *values: object) -> list[Fact]:
+    async def rooms(self) -> list[str]:
+        return await self._call(lambda: [room for (room,) in self._db.execute(_ROOMS)])
+
+    async def delete(self, room: str) -> None:
+        """Remove a room's facts. Traces of them may stay in the store until `scrub`."""
+        await self._call(lambda: self._db.execute("DELETE FROM facts WHERE room = ?", (room,)))
+
+    async def scrub(self) -> None:
+        """Leave no trace of deleted rooms. Other calls wait, for a time that grows with the store."""
+        await self._call(self._scrub)
+
+    async def _facts(self, condition: str, *values: object, size: float = math.inf) -> list[Fact]:
         def select() -> list[Fact]:
-            rows = self._db.execute(f"SELECT body FROM facts WHERE {condition}", values)
-            return [FACT.validate_json(body) for (body,) in rows]
+            facts, characters = [], 0
+            with closing(self._db.execute(f"SELECT body FROM facts WHERE {condition}", values)) as rows:
+                for (body,) in rows:
+                    facts.append(FACT.validate_json(body))
+                    if (characters := characters + len(body)) >= size:
+                        break
+            return facts
 
         return await self._call(select)
 
@@ -166,15 +192,26 @@ class Journal:
             for fact in append.facts
         ]
         room, seq = rows[0][:2]
-        (last,) = self._db.execute(
-            "SELECT coalesce(max(seq), 0) FROM facts WHERE room = ?", (room,)
-        ).fetchone()
-        if last == seq - 1:
+        if self._last_seq(room) == seq - 1:
             self._db.executemany("INSERT INTO facts VALUES (?, ?, ?, ?, ?)", rows)
         else:
             append.error = SecondWriterError(
                 f"Another process has written to the room {room!r} in {self._path}, so this one has left it. "
                 "Use one process for a room, or open the room again."
+            )
+
+    def _last_seq(self, room: str) -> int:
+        (last,) = self._db.execute("SELECT max(seq) FROM facts WHERE room = ?", (room,)).fetchone()
+        return last or 0
+
+    def _scrub(self) -> None:
+        # `secure_delete` is not enough: rows that once moved between pages leave copies in the gaps.
+        self._db.execute("VACUUM")
+        busy, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if busy:
+            raise StoreError(
+                f"Another program is reading {self._path}, so deleted text is still in its log. "
+                "Close that, and erase the room again."
             )
 
     def _explain(self, error: Exception) -> StoreError:

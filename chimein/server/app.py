@@ -1,0 +1,98 @@
+"""The ASGI application."""
+
+import time
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import anyio
+from fastapi import Depends, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.requests import HTTPConnection
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
+
+from chimein.errors import EngineError
+from chimein.server import joyvl, rooms, sockets
+from chimein.server.guard import Access, Guard
+from chimein.server.limits import MAX_BODY_BYTES
+from chimein.server.lobby import Lobby
+from chimein.server.refusals import EXPECTED, Refusal, refuse
+
+PAGE_FOLDER = Path(__file__).parent / "page"
+CHECK_SECONDS = 3.0
+# A balancer sends an unhealthy server no turns, so a failed turn cannot count against it for ever.
+FAILURE_SECONDS = 60.0
+
+_PAGE_HEADERS = {
+    "content-security-policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'",
+    "cache-control": "no-cache",
+}
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Refusal, "description": "Refused. The message says why."} for status in ("4XX", "5XX")
+}
+
+
+def create_app(lobby: Lobby, access: Access | None = None) -> FastAPI:
+    """Serve it on the event loop that opened `lobby`."""
+    access = access or Access()
+    app = FastAPIOffline(
+        title="chimein",
+        summary="Rooms with an AI participant that knows when to speak.",
+        version=version("chimein"),
+        redoc_url=None,
+        static_url="/docs/static",
+        max_body_size=MAX_BODY_BYTES,
+        exception_handlers=dict.fromkeys(EXPECTED, _refuse),
+    )
+    # The guard checks the key. This only tells the OpenAPI document about it.
+    bearer = [Depends(HTTPBearer(auto_error=False))] if access.key else []
+    for routes in (joyvl.routes, rooms.routes):
+        app.include_router(routes(lobby), responses=_REFUSALS, dependencies=bearer)
+    app.include_router(sockets.routes(lobby))
+    app.mount("/page", StaticFiles(directory=PAGE_FOLDER))
+    app.add_middleware(Guard, access=access)
+    if access.origins:
+        app.add_middleware(
+            CORSMiddleware, allow_origins=access.origins, allow_methods=["*"], allow_headers=["*"]
+        )
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(PAGE_FOLDER / "index.html", headers=_PAGE_HEADERS)
+
+    @app.get("/health", tags=["Operations"], responses={503: {"description": "The status says why."}})
+    async def health() -> Response:
+        """Whether turns can be taken. This call needs no key, so a server with one gives no detail."""
+        status, detail = await _health(lobby)
+        body = {"status": status} | ({"detail": detail} if detail and not access.key else {})
+        return JSONResponse(body, 200 if status == "ok" else 503)
+
+    @app.get("/metrics", tags=["Operations"], response_class=PlainTextResponse, dependencies=bearer)
+    async def metrics() -> Response:
+        """In Prometheus's text format."""
+        return Response(generate_latest(lobby.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return app
+
+
+async def _refuse(connection: HTTPConnection, error: Exception) -> Response:
+    return refuse(error)
+
+
+async def _health(lobby: Lobby) -> tuple[str, str | None]:
+    engine, failed_at = lobby.runtime.engine, lobby.metrics.failed_at
+    if lobby.draining:
+        return "draining", None
+    try:
+        with anyio.fail_after(CHECK_SECONDS):
+            await engine.check()
+    except (EngineError, TimeoutError) as error:
+        return "engine_down", str(error) or f"No answer in {CHECK_SECONDS:g} seconds."
+    if engine.usage.last_error and failed_at and time.monotonic() - failed_at < FAILURE_SECONDS:
+        return "engine_failing", engine.usage.last_error
+    return "ok", None

@@ -1,0 +1,174 @@
+"""A room as a JoyVL client sees it: a standing query, a frame clock, and one action for each request."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import anyio
+
+from chimein.actions import Action, ActionKind
+from chimein.agents import Agent
+from chimein.errors import EngineError, RoomClosedError
+from chimein.runtime import policy
+from chimein.runtime.events import (
+    Decision,
+    Delegation,
+    Delta,
+    Error,
+    Event,
+    Fact,
+    Message,
+    Response,
+    Result,
+    Silence,
+    Summary,
+)
+from chimein.runtime.host import Runtime
+from chimein.runtime.journal import PAGE
+from chimein.runtime.room import Room
+
+FRAME_SECONDS = 1.0
+MAX_UNREPORTED_JOBS = 64
+
+PERSONAS = {
+    "default": "",
+    "silent": "Answer everything yourself. Never delegate.",
+    "talkative": "Speak up unasked whenever something new or unusual happens, but tell each thing once.",
+}
+
+
+def with_persona(agent: Agent, persona: str) -> Agent:
+    return replace(
+        agent,
+        instructions=f"{agent.instructions}\n{PERSONAS[persona]}".strip(),
+        delegates=() if persona == "silent" else agent.delegates,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    action: Action
+    job: Delegation | Result | None
+    used_model: bool
+    cut: bool
+
+
+class Session:
+    """Agents also speak between requests, when a result arrives. The next reply carries that speech."""
+
+    def __init__(self, room_policy: policy.Policy) -> None:
+        self.query: Message | None = None
+        self.frame_count = 0
+        self.summary: Summary | None = None
+        self.summary_count = 0
+        self._room_policy = room_policy
+        self._asked = False
+        self._cursor = 0
+        self._last_turns: dict[str, Decision | Error | None] = {}
+        self._turns: list[Decision] = []
+        self._draft = ""
+        self._jobs: deque[Delegation | Result] = deque(maxlen=MAX_UNREPORTED_JOBS)
+        self._reading = anyio.Lock(fast_acquire=True)
+
+    @classmethod
+    async def restore(cls, runtime: Runtime, name: str, settings: Mapping[str, Any]) -> Self:
+        """Pick up from the end of the journal. The query is there, since it is restated as it ages."""
+        session = cls(replace(runtime.settings, **settings).policy)
+        after = max(await runtime.journal.last_seq(name) - PAGE, 0)
+        unanswered = 0
+        while page := await runtime.journal.read(name, after):
+            for fact in page:
+                session._note(fact)
+                if isinstance(fact, Message):
+                    unanswered = session._cursor = fact.seq
+                elif unanswered and isinstance(fact, Decision | Error) and fact.upto >= unanswered:
+                    unanswered, session._cursor = 0, fact.seq  # The client has had everything up to here.
+            after = page[-1].seq
+        return session
+
+    def attach(self, room: Room) -> None:
+        self._events = room.events(self._cursor)
+        self._last_turns = {agent.name: None for agent in room.agents}
+
+    def decide(self, situation: policy.Situation) -> bool | policy.AskModel:
+        """The room's policy. Only a model can tell whether a frame meets the query."""
+        self._asked = self._asked or bool(situation.text)
+        if not self._asked:
+            return False
+        return policy.model(situation) if self.frame_count else self._room_policy(situation)
+
+    def prepare(self, speaker: str, text: str, frames: Sequence[str]) -> dict[str, Any]:
+        """The arguments of `Room.say`. The query is said once, and again when it is about to be forgotten."""
+        if not frames:
+            return {"speaker": speaker, "text": text}
+        if (query := self.query) and (not text or (speaker, text) == (query.speaker, query.text)):
+            summarised = self.summary and self.summary.upto >= query.seq
+            stale = summarised or self._events.cursor - query.seq > PAGE // 2
+            speaker, text = (query.speaker, query.text) if stale else (speaker, "")
+        frame_time = self.frame_count * FRAME_SECONDS
+        self.frame_count += len(frames)
+        return {"speaker": speaker, "text": text, "frames": frames, "frame_time": frame_time}
+
+    async def reply(self, seq: int, speak: Callable[[str], Awaitable[None]] | None = None) -> Reply:
+        """Wait until each agent has dealt with the message `seq`. `speak` gets the speech so far."""
+        async with self._reading:
+            while not all(turn and turn.upto >= seq for turn in self._last_turns.values()):
+                if (event := await anext(self._events, None)) is None:
+                    raise RoomClosedError("The session was reset or closed before it could reply.")
+                self._take(event)
+                if speak and self._speech:
+                    await speak(self._speech)
+            for turn in self._last_turns.values():
+                if isinstance(turn, Error):
+                    raise EngineError(turn.text)
+            return self._conclude()
+
+    @property
+    def _speech(self) -> str:
+        said = [turn.text for turn in self._turns if isinstance(turn, Response | Delegation)]
+        return " ".join(filter(None, [*said, self._draft]))
+
+    def _take(self, event: Event) -> None:
+        match event:
+            case Delta():
+                self._draft += event.text
+            case Decision() | Error() if event.agent in self._last_turns:
+                self._last_turns[event.agent] = event
+                if isinstance(event, Decision):
+                    self._turns.append(event)
+                if isinstance(event, Response | Delegation):
+                    self._draft = ""
+            case Message() | Summary():
+                self._note(event)
+        if isinstance(event, Delegation | Result):
+            self._jobs.append(event)
+
+    def _note(self, fact: Fact) -> None:
+        if isinstance(fact, Summary):
+            self.summary, self.summary_count = fact, self.summary_count + 1
+        elif isinstance(fact, Message):
+            if fact.text:
+                self.query, self._asked = replace(fact, frames=()), True
+            if fact.frame_time is not None:
+                seen = round(fact.frame_time / FRAME_SECONDS) + len(fact.frames)
+                self.frame_count = max(self.frame_count, seen)
+
+    def _conclude(self) -> Reply:
+        text, turns, self._turns = self._speech, self._turns, []
+        started = next((turn for turn in reversed(turns) if isinstance(turn, Delegation)), None)
+        if started:
+            action = Action(ActionKind.DELEGATE, text, started.question)
+        else:
+            spoke = any(isinstance(turn, Response) for turn in turns)
+            action = Action(ActionKind.RESPONSE if spoke else ActionKind.SILENCE, text)
+        # A reply has room for one job's news, so the rest waits for later replies.
+        job = started if started in self._jobs else next(iter(self._jobs), None)
+        if job:
+            self._jobs.remove(job)
+        return Reply(
+            action,
+            job,
+            used_model=any(not isinstance(turn, Silence) or turn.by_model for turn in turns),
+            cut=any(isinstance(turn, Response) and turn.cut for turn in turns),
+        )
