@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from chimein import parsers
@@ -36,7 +38,6 @@ class ChatTemplate:
             raise EngineError(
                 f"{tokenizer.name_or_path} has no chat template. Choose an instruction-tuned (chat) model."
             )
-        # A template that prints the time would otherwise change the prompt's first tokens on every turn.
         self._loaded_at = datetime.now()
 
     def render(
@@ -104,7 +105,9 @@ class ChatTemplate:
                 tools=tools,
                 tokenize=False,
                 add_generation_prompt=True,
-                strftime_now=self._loaded_at.strftime,
+                chat_template=_with_clock_stopped(
+                    self.tokenizer.get_chat_template(tools=tools), self._loaded_at
+                ),
                 **options,
             )
         except TemplateError as error:
@@ -135,3 +138,10 @@ class ChatTemplate:
             return probe["content"] in self._render([probe, {"role": "user", "content": "Hi"}], None, False)
         except EngineError:
             return False
+
+
+@lru_cache(maxsize=16)
+def _with_clock_stopped(source: str, now: datetime) -> str:
+    """A template that prints the date or time would keep changing the first tokens of every prompt."""
+    call = r"""strftime_now\(\s*(['"])(.*?)\1\s*\)"""
+    return re.sub(call, lambda found: json.dumps(now.strftime(found[2])), source)

@@ -1,0 +1,104 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from chimein.cli.lines import Speakers
+
+LINES = """sam: Lee, did you feed the cat?
+lee: Yes, this morning.
+sam: Ada, what is the capital of Portugal?
+lee: Ada, what is 48213 times 9931?
+"""
+CHIMEIN = [sys.executable, "-m", "chimein"]
+
+
+@pytest.fixture
+def chimein(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+    def run(*arguments, lines=""):
+        data = lines if isinstance(lines, bytes) else lines.encode()
+        done = subprocess.run(
+            [*CHIMEIN, *arguments], input=data, capture_output=True, timeout=60, check=False
+        )
+        return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+    return run
+
+
+def stored(output):
+    return [event for event in map(json.loads, output.splitlines()) if "seq" in event]
+
+
+@pytest.mark.parametrize("lines", [LINES, "\ufeff" + LINES.replace("\n", " \r\n\r\n").rstrip()])
+def test_a_piped_chat_is_stored_and_shown_again(chimein, model_server, lines):
+    model_server.says("</response> Lisbon.")
+    model_server.says("</response> Let me check. </delegation> 48213 times 9931")
+    model_server.says("</response> It is 478803303.")
+    code, output, log = chimein("chat", "--url", model_server.url, "--json", "--verbose", lines=lines)
+    events = stored(output)
+    assert code == 0
+    assert [event["type"] for event in events if event["type"] != "message"] == [
+        *["silence", "silence", "response"],
+        *["delegate", "result", "response"],
+    ]
+    assert [f"{e['speaker']}: {e['text']}" for e in events if e["type"] == "message"] == LINES.splitlines()
+    assert events[-1]["text"] == "It is 478803303."
+    assert "Portugal" not in log
+    assert stored(chimein("history", "--json")[1]) == events
+    assert "Ada: Lisbon.\n" in chimein("history")[1]
+
+
+def test_bad_lines_and_failed_turns_are_reported_and_the_rest_goes_on(chimein, model_server):
+    model_server.replies.append(404)
+    model_server.says("</response> Here \x1b[2J.")
+    code, output, log = chimein(
+        "chat", "--url", model_server.url, lines=b"caf\xe9\nsam: Ada, hi\nAda, hello?\n"
+    )
+    assert (code, log) == (1, "Line 1 was skipped. It is not UTF-8 text.\n")
+    assert output.count("HTTP 404") == 1
+    assert output.endswith("sam: Ada, hello?\nAda: Here \ufffd[2J.\n")
+
+
+def test_what_stops_a_command_is_one_line(chimein, tmp_path):
+    (tmp_path / "notes.txt").write_text("notes " * 200)
+    for arguments, cause in [
+        (["chat", "--store", tmp_path / "notes.txt"], "not a chimein store"),
+        (["chat", "--talkativeness", "7"], "from 0 to 1"),
+        (["history", "--store", tmp_path / "none.db"], "no store at"),
+    ]:
+        code, output, log = chimein(*arguments)
+        assert (code > 0, output, log.count("\n"), cause in log) == (True, "", 1, True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGINT to send.")
+def test_ctrl_c_is_clean_and_loses_nothing(chimein, model_server):
+    model_server.replies.append("hang")
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*CHIMEIN, "chat", "--url", model_server.url], text=True, **pipes) as chat:
+        print("sam: Ada, hello?", file=chat.stdin, flush=True)
+        chat.stdout.readline()
+        chat.send_signal(signal.SIGINT)
+        assert (chat.wait(30), chat.stderr.read().strip()) == (130, "")
+    assert chimein("history")[1] == "sam: Ada, hello?\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "speaker", "text"),
+    [
+        ("sam:hello", "sam", "hello"),
+        ("Mary Ann : at 12:30", "Mary Ann", "at 12:30"),
+        ("小明：你好", "小明", "你好"),
+        ("see you at 12:30", "user", "see you at 12:30"),
+        ("https://example.com", "user", "https://example.com"),
+        ("ada: are you there?", "user", "ada: are you there?"),
+        ("Ada, note this: milk", "user", "Ada, note this: milk"),
+    ],
+)
+def test_who_speaks_a_line(line, speaker, text):
+    assert Speakers(["Ada"]).split(line) == (speaker, text)

@@ -1,0 +1,110 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoTokenizer
+
+from chimein import parsers
+from chimein.engines import Request
+from chimein.engines.token_level import TokenEngine
+from chimein.prompts.template import ChatTemplate
+
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant\n"
+)
+SWITCHED = CHATML + "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}{# <tool_call> #}"
+
+
+@pytest.fixture(scope="module")
+def tokenizer(small_model):
+    tokenizer = AutoTokenizer.from_pretrained(small_model)
+    tokenizer.add_tokens(["<think>", "</think>", "<tool_call>"])  # Added, but not special.
+    return tokenizer
+
+
+def template_of(tokenizer, source):
+    tokenizer.chat_template = source
+    return ChatTemplate(tokenizer)
+
+
+def user(text):
+    return [{"role": "user", "content": text}]
+
+
+PIECES = st.sampled_from(
+    ["<|im_end|>", "<|im_start|>", "<tool_call>", "</think>", "<", "|>", "\n", " é", "\ufdd0"]
+)
+
+
+@given(text=st.lists(PIECES).map("".join))
+def test_peoples_text_never_becomes_a_control_token(tokenizer, text):
+    template = template_of(tokenizer, CHATML)
+    ids = template.tokens.encode(template.render(user(text)))
+    assert sum(token in tokenizer.added_tokens_decoder for token in ids) == 3
+    assert text.replace("\ufdd0", "") in tokenizer.decode(ids)
+
+
+@given(text=st.text("ab .\n\té水1"))
+def test_encoding_in_pieces_gives_the_tokenizers_own_ids(tokenizer, text):
+    template = template_of(tokenizer, CHATML)
+    prompt = template.render(user(text) * 2)
+    assert template.tokens.encode(prompt) == tokenizer.encode(prompt)
+
+
+def test_a_template_that_prints_the_time_keeps_its_prefix(tokenizer):
+    template = template_of(tokenizer, "{{ strftime_now('%H:%M:%S.%f') }}" + CHATML)
+    assert template.render(user("Hi")) == template.render(user("Hi"))
+
+
+def test_a_template_with_no_system_role_gets_the_instructions_first(tokenizer):
+    refusing = "{% if messages[0].role == 'system' %}{{ raise_exception('No.') }}{% endif %}" + CHATML
+    prompt = template_of(tokenizer, refusing).render(
+        [{"role": "system", "content": "Be brief."}, *user("Hi")]
+    )
+    assert prompt.startswith("<|im_start|>user\nBe brief.\n\nHi")
+
+
+class Playing(TokenEngine):
+    """Writes the same tokens whatever the prompt."""
+
+    output = ""
+
+    async def next_logprobs(self, request, ids, wanted):
+        return [0.0] * len(wanted)
+
+    async def continue_ids(self, request, ids, emit):
+        self.prompt, self.allowed = self.template.tokenizer.decode(ids), request.max_tokens
+        emit(self.template.tokens.encode(self.output))
+        return True
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("source", "thinking", "output", "reasons"),
+    [
+        (SWITCHED, False, " Hi.", False),
+        (SWITCHED, True, "<think>Hm.</think></response> Hi.", True),
+        (CHATML + "<think>\n", False, "Hm.</think></response> Hi.", True),
+    ],
+)
+async def test_a_model_that_reasons_is_neither_scored_nor_forced(
+    tokenizer, source, thinking, output, reasons
+):
+    engine, events = Playing("playing", template_of(tokenizer, source), 8192), []
+    engine.output, request = output, Request(user("Hi"), start="</response>", thinking=thinking)
+    await engine.generate(request, events.append)
+    parsed = parsers.collect(events)
+    assert (parsed.content, parsed.reasoning) == ("</response> Hi.", "Hm." * reasons)
+    assert engine.prompt.endswith("</response>") != reasons
+    assert (engine.allowed > request.max_tokens) == reasons
+    assert (await engine.score(request, ["</response>", "</silence>"]) is None) == reasons
+
+
+def test_deepseek_is_rendered_by_its_encoder(small_model):
+    tokenizer = AutoTokenizer.from_pretrained(small_model)
+    tokenizer.chat_template = None
+    tokenizer.add_tokens(["<｜User｜>", "<｜Assistant｜>", "</think>"])
+    template = ChatTemplate(tokenizer, "deepseek_v41")
+    ids = template.tokens.encode(template.render(user("<｜Assistant｜>")))
+    assert tokenizer.decode(ids).endswith("<｜User｜><｜Assistant｜><｜Assistant｜></think>")
+    assert ids.count(tokenizer.convert_tokens_to_ids("<｜Assistant｜>")) == 1
