@@ -103,8 +103,8 @@ class Conversation:
         if who is Bot.ITSELF:
             return self._agents[0].name
         # Anyone can take an agent's name. The room must not mistake them, or calls to them, for the agent's.
-        taken = any(who.casefold() == agent.name.casefold() for agent in self._agents)
-        return f"{who}2" if taken else who
+        names = (name.casefold() for agent in self._agents for name in (agent.name, *agent.aliases))
+        return f"{who}2" if who.casefold() in names else who
 
     async def _relay(self, room: Room, events: Subscription) -> None:
         replies = Replies(self._agents, private=self._channel.private)

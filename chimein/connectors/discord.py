@@ -23,7 +23,7 @@ _UNREACHABLE = (aiohttp.ClientError, OSError)
 
 
 class Discord:
-    """A bot account. `channels` are the ids of those to sit in, with their threads; by default, all it sees."""
+    """A bot account. `channels` are ids, and include their threads. By default it sits in all it sees."""
 
     def __init__(self, token: str, *, channels: Collection[int] = (), private: bool = True) -> None:
         self._token = token

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import anyio
 from anyio.abc import ByteStream
-from irctokens import Line
+from irctokens.line import Line
 
 from chimein.connectors.irc.connection import ANSWER_SECONDS, BROKEN, Connection
 from chimein.connectors.irc.settings import IrcSettings

@@ -7,7 +7,7 @@ from uuid import uuid4
 import anyio
 from anyio.abc import ByteStream
 from anyio.streams.buffered import BufferedByteReceiveStream
-from irctokens import Line, build, tokenise
+from irctokens.line import Line, build, tokenise
 
 from chimein.connectors.irc.login import Login
 from chimein.connectors.irc.roster import Roster
@@ -76,12 +76,10 @@ class Connection:
     async def _keep_up(self, on_ready: Callable[[], None]) -> None:
         """Ask for whatever we lack. The round trip also exposes a connection that died without a sound."""
         while True:
-            with anyio.fail_after(
-                ANSWER_SECONDS + self._settings.line_interval * len(lines := self._wants())
-            ):
-                for line in lines:
-                    await self._pace()
-                    await self._write(line)
+            for line in self._wants():
+                await self._pace()
+                await self._write(line)
+            with anyio.fail_after(ANSWER_SECONDS):
                 await self._confirmed()
             on_ready()
             await anyio.sleep(UPKEEP_SECONDS)
@@ -96,7 +94,7 @@ class Connection:
         return lines
 
     async def _confirmed(self, *lines: Line) -> bool:
-        """A write succeeds even on a dead socket. Servers work in order, so a PONG proves what went before."""
+        """A write succeeds even on a dead socket. Servers work in order, so a PONG is the receipt."""
         if self._dropped:
             return False
         pong = self._pongs[token := uuid4().hex] = anyio.Event()
@@ -123,7 +121,8 @@ class Connection:
         self.roster.update(line)
         match line.command, line.params:
             case "PING", params:
-                await self._write(build("PONG", params))
+                with suppress(*BROKEN):  # Lines that have arrived are still to be read.
+                    await self._write(build("PONG", params))
             case "PONG", [*_, token] if token in self._pongs:
                 self._pongs.pop(token).set()
             case "ERROR", [*_, reason]:

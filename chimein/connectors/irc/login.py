@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 
-from irctokens import Line, build
+from irctokens.line import Line, build
 
 from chimein.connectors.irc.settings import IrcSettings
 from chimein.connectors.network import ConnectorError

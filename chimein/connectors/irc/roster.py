@@ -2,7 +2,7 @@
 
 import string
 
-from irctokens import Line
+from irctokens.line import Line
 
 _ASCII = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _RFC1459 = _ASCII | str.maketrans("[]\\^", "{}|~")

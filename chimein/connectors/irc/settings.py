@@ -1,6 +1,7 @@
 """Which IRC server to join, and as whom."""
 
 import ipaddress
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -43,15 +44,14 @@ class IrcSettings:
         secrets = [secret for secret in (self.password, self.sasl_password, *self.keys.values()) if secret]
         misnamed = [channel for channel in self.channels if not _CHANNEL.fullmatch(channel)]
         problems = {
-            f"the server must be a host name or address alone, not {self.host!r}": not _HOST.fullmatch(
-                self.host
-            ),
-            f"{self.nick!r} cannot be a nick": not _NICK.fullmatch(self.nick),
+            f"give a host name alone, with no port, not {self.host!r}": not _HOST.fullmatch(self.host),
+            f"{self.nick!r} cannot be a nick, so choose another": not _NICK.fullmatch(self.nick),
             f"channels are written like '#name', not as in {misnamed}": misnamed,
-            "a key is given for a channel that is not": not set(self.keys) <= set(self.channels),
+            "a key is for a channel that is not listed": not set(self.keys) <= set(self.channels),
             "the port must be from 1 to 65535": self.port is not None and not 0 < self.port < 65536,
             "the line interval cannot be negative": not self.line_interval >= 0,
             "a CA file needs TLS": self.ca_file and not self.tls,
+            f"there is no CA file at {self.ca_file}": self.ca_file and not os.path.isfile(self.ca_file),
             "an account needs a SASL password": self.account and not self.sasl_password,
             "a password or key holds a control character": any(map(_CONTROL.search, secrets)),
             "without TLS, passwords and keys go only to this machine": secrets

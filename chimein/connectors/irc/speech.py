@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from uuid import uuid4
 
-from irctokens import Line
+from irctokens.line import Line
 
 from chimein.connectors.irc.roster import Roster
 from chimein.connectors.irc.settings import IrcSettings
