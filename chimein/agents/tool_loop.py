@@ -114,11 +114,12 @@ class ToolLoop:
         return Answer(text if text and self._keeps_figures(text) else self._results_text(), media)
 
     def _keeps_figures(self, text: str) -> bool:
+        """Whether it makes up no figure, and gives one from each brief result of the last step."""
         said, asked = figures(text), figures(self._question)
         found = figures(" ".join(result.answer.text for result in self._results))
-        latest = " ".join(result.answer.text for result in self._steps[-1].values() if result.ok)
-        wanted = figures(latest) - asked if len(latest) <= BRIEF_CHARACTERS else set()
-        return said <= found | asked and bool(said & wanted or not wanted)
+        latest = [result.answer.text for result in self._steps[-1].values() if result.ok]
+        wanted = [figures(each) - asked for each in latest if len(each) <= BRIEF_CHARACTERS]
+        return said <= found | asked and all(said & each for each in wanted if each)
 
     def _results_text(self) -> str:
         """Failures before the last step are left out, since the model has had its chance to mend them."""

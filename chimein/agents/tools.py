@@ -112,5 +112,5 @@ def _as_answer(result: object) -> Answer:
         case str():
             return Answer(result)
         case None:
-            return Answer("Done.")
+            return Answer("It is done, and succeeded.")
     return Answer(to_json(result, fallback=str, bytes_mode="base64").decode())

@@ -13,9 +13,8 @@ You have these tools:
 <tools>{tools}</tools>
 
 To use tools, reply with only a list of calls in this form:
-<tool_call>[{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}]</tool_call>
-Each result comes back inside <tool_response></tool_response>."""
-_AFTER_RESULTS = "If that answers the question, give the answer in plain words. If not, call a tool."
+<tool_call>[{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}]</tool_call>"""
+_AFTER_RESULTS = "Now reply in plain words, unless the question still needs another call."
 
 
 def defuse_tags(text: str) -> str:
@@ -36,7 +35,8 @@ def spell_out(messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]
 def _as_text(message: dict[str, Any]) -> dict[str, Any]:
     text = message.get("content") or ""
     if message["role"] == "tool":
-        text = f"<tool_response>{text}</tool_response>"
+        # Shown hermes's own tag for results, SmolLM2 writes its calls and answers in that tag too.
+        text = f"Result of {message.get('name', 'the call')}: " + "\n  ".join(text.splitlines())
     elif calls := message.get("tool_calls"):
         text = f"{text}\n<tool_call>{_dump([call['function'] for call in calls])}</tool_call>".lstrip()
     return {"role": message["role"], "content": text}
