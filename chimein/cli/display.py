@@ -43,6 +43,12 @@ def describe(event: Event, *, why: bool = False) -> str | None:
             lines.append(note(f"{event.agent} asks {event.to or 'for help'}: {event.question}"))
         case "result":
             return note(f"{event.to or 'routing'} {event.outcome}: {event.text}")
+        case "interrupted":
+            return note(
+                f"{event.agent} was cut off " + (f"after: {event.heard}" if event.heard else "unheard")
+            )
+        case "unheard":
+            return note(f"{event.agent} will tell the result of {event.job} again")
         case "progress":
             return note(f"{event.job}: {event.text}")
         case "summary":

@@ -11,7 +11,7 @@ from chimein.config.beside import import_function, model_beside
 from chimein.config.delegates import DelegateConfig
 from chimein.config.section import File, Names, Seconds, Section, ThinkingChoice
 from chimein.runtime.cues import load_weights
-from chimein.runtime.settings import Settings
+from chimein.runtime.settings import Settings, VoiceSettings
 
 
 class AgentConfig(Section):
@@ -34,6 +34,28 @@ class AgentConfig(Section):
     """Seconds of quiet after which it may speak unasked."""
     prompt: str | None = None
     """Replaces the built-in rules and examples, for a model that was trained on the protocol."""
+
+
+class VoiceConfig(Section):
+    """How a room takes turns while it has a voice line."""
+
+    short_wait: Seconds | None = None
+    """The pause that ends a turn after a question."""
+    wait: Seconds | None = None
+    """The same after any other finished thought."""
+    long_wait: Seconds | None = None
+    """The same after an unfinished one."""
+    draft_ahead: bool | None = None
+    """Whether to draft during that pause."""
+    pause_after: Seconds | None = None
+    """How long the agent talks on through a sound that has no words yet."""
+    words_per_second: float | None = Field(default=None, gt=0)
+    """The voice's pace. Scenarios play replies at it."""
+    max_hold: Seconds | None = None
+    """The longest that other people's talk keeps an agent waiting."""
+    speech_timeout: Seconds | None = None
+    transcript_timeout: Seconds | None = None
+    playback_timeout: Seconds | None = None
 
 
 class Config(File):
@@ -65,6 +87,7 @@ class Config(File):
     check_ins_per_hour: int | None = None
     stale_after: Seconds | None = None
     """Seconds after which a reopened room leaves an old message unanswered."""
+    voice: VoiceConfig | None = None
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
@@ -93,6 +116,8 @@ class Config(File):
             with self.document.blame(name):
                 if name == "weights":
                     settings[name] = load_weights(self._folder / value)
+                elif name == "voice":
+                    settings[name] = VoiceSettings(**value.given(*_keywords(VoiceSettings)))
                 elif name == "decide" and ":" in value:
                     settings[name] = import_function(value, self._folder)
                 Settings(**{name: settings[name]})

@@ -10,7 +10,19 @@ from chimein.runtime.floor import Floor
 from chimein.runtime.jobs import Jobs
 from chimein.runtime.ledger import Ledger
 from chimein.runtime.settings import Settings
-from chimein.runtime.signals import Effect, Input, JobEnded, JobProgressed, Stop, Summarise, Summarised, Warm
+from chimein.runtime.signals import (
+    Effect,
+    Input,
+    JobEnded,
+    JobProgressed,
+    LineOpened,
+    Stop,
+    Summarise,
+    Summarised,
+    VoiceInput,
+    Warm,
+)
+from chimein.runtime.speech.control import VoiceControl
 from chimein.runtime.state import State
 
 # Reading skipped chatter in smaller lots would cost the engine a pass over its weights for each.
@@ -33,6 +45,7 @@ class Core:
         self._ledger = Ledger(room, self.state, settings)
         self._jobs = Jobs(self._ledger)
         self._floor = Floor(self._ledger, self._jobs)
+        self._voice: VoiceControl | None = None
         self._summarising: Summarise | None = None
         self._summarised: Summarised | None = None
 
@@ -63,7 +76,11 @@ class Core:
             case Summarised():
                 if self._summarising and self._summarising.upto == signal.upto:
                     self._summarised = signal
-            case _:
+            case _ if self._voice or isinstance(signal, LineOpened):
+                voice = self._voice or VoiceControl(self._ledger, self._floor)
+                voice.handle(signal)
+                self._voice = voice if voice.lines else None
+            case _ if not isinstance(signal, VoiceInput):
                 self._floor.handle(signal)
 
     def advance(self, now: float) -> list[Event | Effect]:
@@ -75,7 +92,7 @@ class Core:
                 seconds = round(now - (self.state.last_spoken_at or 0))
                 self._ledger.record(Quiet(*self._ledger.stamp(), agent=name, seconds=seconds))
         self._compact()
-        self._floor.advance()
+        (self._voice or self._floor).advance()
         for name, seat in self.state.seats.items():
             if seat.unread_tokens >= WARM_AFTER_TOKENS and not seat.inbox:
                 seat.unread_tokens = 0
@@ -84,7 +101,7 @@ class Core:
 
     def close(self, now: float) -> list[Event | Effect]:
         self._ledger.now = now
-        self._floor.close()
+        (self._voice or self._floor).close()
         self._jobs.close()
         return self.drain()
 
@@ -96,7 +113,11 @@ class Core:
     @property
     def deadline(self) -> float | None:
         """When time alone will next change something."""
-        times = [self._jobs.deadline, *(at for _, at in self._check_ins())]
+        times = [
+            self._jobs.deadline,
+            self._voice.deadline if self._voice else None,
+            *(at for _, at in self._check_ins()),
+        ]
         return min((at for at in times if at is not None), default=None)
 
     @property
@@ -106,7 +127,7 @@ class Core:
     @property
     def idle(self) -> bool:
         """Whether no turn or job is waiting or under way."""
-        return not self.backlog and not self.state.jobs
+        return not self.backlog and not self.state.jobs and (self._voice is None or self._voice.idle)
 
     def unsettled(self) -> set[int]:
         """The messages, by `seq`, whose turns or jobs are not over."""
@@ -170,6 +191,8 @@ class Core:
         unseen = min(
             (seat.inbox[0].fact.seq for seat in state.seats.values() if seat.inbox), default=state.seq
         )
+        if self._voice and (reply := self._voice.reply) and reply.fact:
+            unseen = min(unseen, reply.fact.seq)  # People may yet hear only a part of it.
         upto, left = 0, state.tail_tokens
         for fact, tokens in list(state.tail)[:-MIN_TAIL]:
             if (

@@ -26,6 +26,8 @@ class Draft:
     p_model: float | None = None
     parser: ActionParser = field(default_factory=ActionParser)
     reasoned: bool = False
+    written: str = ""
+    """The model's output so far, markers and all."""
     streamed: str = ""
     held: str = ""
     action: Action | None = None
@@ -42,6 +44,7 @@ class Draft:
     def feed(self, content: str) -> str:
         """Take model output, and return the speech to stream now. Speech cannot be taken back, so it is
         held while it may yet prove to be a repeat, or to garble a result."""
+        self.written += content
         self.held += self.parser.feed(content)
         if not self.streamed and (self._figures_matter() or self._unasked_start_of_old_reply()):
             return ""

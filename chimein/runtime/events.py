@@ -44,6 +44,8 @@ class Message(_Event):
     """Images, as data URIs. The JSON shape gives only their number."""
     frame_time: float | None = None
     """When in a video they were taken, in seconds."""
+    aloud: bool = False
+    """Whether it was spoken, on a voice line."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -116,6 +118,28 @@ class Result(_Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Interrupted(_Event):
+    """People heard only `heard` of the speech whose `seq` is `of`. From here on, history holds only that."""
+
+    type: Literal["interrupted"] = "interrupted"
+    agent: str
+    heard: str
+    of: int
+    by: str | None = None
+    """None if the line or the room closed."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unheard(_Event):
+    """The telling of a result was cut off, so the agent gets another turn for it."""
+
+    type: Literal["unheard"] = "unheard"
+    agent: str
+    job: str
+    result: Result
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Error(_Event):
     """A turn failed or, with no `agent`, the room could not store what happened."""
 
@@ -164,8 +188,42 @@ class Progress(_Event):
     text: str
 
 
-Fact = Message | Quiet | Silence | Response | Delegation | Result | Error | Summary
-Event = Fact | Delta | Reasoning | Progress
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Phrase(_Event):
+    """Speech to play after any earlier phrases. Playback reports name it by its number, `phrase`."""
+
+    type: Literal["phrase"] = "phrase"
+    agent: str
+    phrase: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pause(_Event):
+    """Hold playback where it is."""
+
+    type: Literal["pause"] = "pause"
+    agent: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resume(_Event):
+    """Play on."""
+
+    type: Literal["resume"] = "resume"
+    agent: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Halt(_Event):
+    """Drop every phrase that has been sent. This also ends a pause."""
+
+    type: Literal["stop"] = "stop"
+    agent: str
+
+
+Fact = Message | Quiet | Silence | Response | Delegation | Result | Interrupted | Unheard | Error | Summary
+Event = Fact | Delta | Reasoning | Progress | Phrase | Pause | Resume | Halt
 
 FACT: TypeAdapter[Fact] = TypeAdapter(Annotated[Fact, Field(discriminator="type")])
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])

@@ -1,6 +1,6 @@
 """Turns. One agent holds the floor at a time, and each turn ends in one recorded outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,18 +13,24 @@ from chimein.runtime.events import Delegation, Delta, Error, Quiet, Reasoning, R
 from chimein.runtime.jobs import Jobs
 from chimein.runtime.ledger import Ledger
 from chimein.runtime.policy import AskModel
-from chimein.runtime.seat import Batch, Seat
+from chimein.runtime.seat import TOLD_TO_STOP, Batch, Seat
 from chimein.runtime.signals import Failed, Finished, Generated, Route, Routed, Scored, Stop, Think, TurnInput
 
 
 class Floor:
     def __init__(self, ledger: Ledger, jobs: Jobs) -> None:
         self.draft: Draft | None = None
+        self.start: Callable[[Think], Think] | None = None
+        """If set, it starts each turn, and may give back the same work already under way."""
         self._ledger = ledger
         self._jobs = jobs
         self._turns = 0
 
-    def advance(self) -> None:
+    @property
+    def work(self) -> Think | Route | None:
+        return self.draft.work if self.draft else None
+
+    def advance(self, *, may_begin: bool = True) -> None:
         """Settle the silences, drop a draft that is out of date, and give a free floor to an agent."""
         draft = self.draft
         waiting = [
@@ -32,8 +38,10 @@ class Floor:
             for seat in self._ledger.state.seats.values()
             if (draft is None or seat is not draft.seat) and (batch := self._wanted_batch(seat))
         ]
+        if not may_begin:
+            return
         if draft is None and waiting:
-            self._begin(*min(waiting, key=_precedence))
+            self._begin(*min(waiting, key=precedence))
         elif (
             draft
             and self._may_restart(draft)
@@ -70,6 +78,26 @@ class Floor:
         """Keep what people have heard of a reply. One that had not begun is given after reopening."""
         if (draft := self.draft) and draft.streamed:
             self._respond(draft, draft.streamed, cut=True)
+
+    def abandon(self) -> None:
+        """End the turn where it is, because someone has told the agent to stop."""
+        if (draft := self.draft) and not draft.streamed:
+            self._ledger.record(
+                Silence(*self._ledger.stamp(), **self._conclude(draft, ""), cause=TOLD_TO_STOP)
+            )
+        self.close()
+
+    def plan(self, seat: Seat, batch: Batch, skipped: int = 0, insist: bool = False) -> Think:
+        """What the model is asked in a turn."""
+        state, verdict = self._ledger.state, batch.lead.verdict
+        lines = [*seat.lines, *(prompt.heard_line(item.fact, seat.agent.name) for item in batch.items)]
+        request = self.request(
+            seat, lines[skipped:] + [prompt.INSIST] * insist, state.memory, state.summarised_upto
+        )
+        self._turns += 1
+        if isinstance(verdict, AskModel):
+            return Think(self._turns, request, verdict.needs)
+        return Think(self._turns, replace(request, start=RESPONSE), None)
 
     def request(self, seat: Seat, lines: list[prompt.Line], memory: Sequence[str], cut: int) -> Request:
         agent = seat.agent
@@ -118,18 +146,12 @@ class Floor:
     def _begin(
         self, seat: Seat, batch: Batch, *, restarts: int = 0, skipped: int = 0, insist: bool = False
     ) -> None:
-        state, verdict = self._ledger.state, batch.lead.verdict
-        lines = [*seat.lines, *(prompt.heard_line(item.fact, seat.agent.name) for item in batch.items)]
-        request = self.request(
-            seat, lines[skipped:] + [prompt.INSIST] * insist, state.memory, state.summarised_upto
-        )
-        self._turns += 1
-        if isinstance(verdict, AskModel):
-            think = Think(self._turns, request, verdict.needs)
+        think = self.plan(seat, batch, skipped, insist)
+        if self.start:
+            think = self.start(think)
         else:
-            think = Think(self._turns, replace(request, start=RESPONSE), None)
+            self._ledger.outbox.append(think)
         self.draft = Draft(seat, batch, think, restarts, skipped, insist)
-        self._ledger.outbox.append(think)
 
     def _shorten(self, draft: Draft, error: str) -> None:
         """Try again without the older half of what comes before the question."""
@@ -263,7 +285,7 @@ class Floor:
             )
 
 
-def _precedence(waiting: tuple[Seat, Batch]) -> tuple[int, bool, float]:
+def precedence(waiting: tuple[Seat, Batch]) -> tuple[int, bool, float]:
     """The oldest item goes first. For one item, the agent that was addressed, and then the keenest."""
     seat, batch = waiting
     return batch.lead.fact.seq, not batch.lead.cue.direct, -batch.lead.cue.p - seat.talkativeness

@@ -28,13 +28,17 @@ from chimein.runtime.signals import (
     Effect,
     Input,
     JobEnded,
+    LineClosed,
+    Prefill,
     Route,
     RunJob,
     Stop,
     Summarise,
     Summarised,
     Think,
+    VoiceInput,
     Warm,
+    supersedes,
 )
 from chimein.runtime.subscription import Subscription
 
@@ -64,7 +68,7 @@ class Room:
         self._tasks = tasks
         self._published = 0
         self._posts: list[_Post] = []
-        # Bounded by their sources: one turn's token limit, and the cap on jobs.
+        # Bounded by their sources: one turn's token limit, the cap on jobs, and the check in `signal`.
         self._inputs: list[Input] = []
         self._unsaved: list[Event | Effect] = []
         self._work: dict[int | str, anyio.CancelScope] = {}
@@ -153,6 +157,17 @@ class Room:
     def cancel(self, job: str) -> None:
         """End a job as cancelled, unless it has ended already."""
         self._post(JobEnded(job, "cancelled", "The job was cancelled."))
+
+    def signal(self, signal: VoiceInput) -> None:
+        """Take an input that a `chimein.voice.Line` has checked. A line can always be closed."""
+        if not isinstance(signal, LineClosed):
+            if self._refusal:
+                raise self._refusal
+            if self._inputs and supersedes(signal, self._inputs[-1]):
+                self._inputs.pop()
+            elif max(self.backlog, len(self._inputs) // 10) >= MAX_WAITING_MESSAGES:
+                raise RoomBusyError(f"Speech is arriving faster than {self.name!r} can take it.")
+        self._post(signal)
 
     async def settled(self) -> None:
         """Wait until no turn or job is waiting or under way."""
@@ -291,6 +306,9 @@ class Room:
             case Warm():
                 self._stop("warm")
                 self._spawn("warm", self.warm)
+            case Prefill():
+                self._stop("warm")
+                self._spawn("warm", lambda: effects.warm(self._engine, effect.request))
             case Stop():
                 self._stop(id(effect.work))
 

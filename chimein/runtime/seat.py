@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 from chimein.agents import Agent
 from chimein.errors import InputError
@@ -12,10 +13,12 @@ from chimein.runtime.events import Delegation, Message, Quiet, Response, Result,
 from chimein.runtime.policy import AskModel, Situation
 from chimein.runtime.prompt import Heard, Line
 from chimein.runtime.settings import Settings
+from chimein.runtime.speech.overlap import only_halts
 
 # An asker's very next message is read with their question, unless it is less likely than this to be ours.
 CONTINUATION = 0.05
 REMEMBERED_REPLIES = 3
+TOLD_TO_STOP = "told to stop"
 
 
 @dataclass(slots=True)
@@ -64,6 +67,9 @@ class Seat:
 
     def __init__(self, agent: Agent, others: Sequence[str], settings: Settings, longest_line: int) -> None:
         self.agent = agent
+        self.names = (agent.name, *agent.aliases)
+        self.cut_off = False
+        """Whether it has just been stopped, so that a spoken "stop" is no new request."""
         self.talkativeness = settings.talkativeness if agent.talkativeness is None else agent.talkativeness
         self.inbox: deque[Item] = deque()
         self.lines: list[Line] = []
@@ -85,6 +91,10 @@ class Seat:
                 cue = self._cues.hear(
                     fact.speaker, fact.text, fact.at, reply_to=fact.reply_to, mentions=fact.mentions
                 )
+                if self.cut_off and fact.aloud and only_halts(fact.text, self.names):
+                    cue = Cue(0.0, False, (TOLD_TO_STOP,))
+                else:
+                    self.cut_off = False
                 item = Item(fact, fact.speaker, cue, origins)
             case Response() | Delegation():
                 item = Item(fact, fact.agent, self._cues.hear(fact.agent, fact.text, fact.at), origins)
@@ -108,12 +118,37 @@ class Seat:
     def act(self, fact: Silence | Response | Delegation) -> None:
         self.deal_with(fact.upto)
         if isinstance(fact, Silence) and not fact.by_model:
+            self.cut_off |= fact.cause == TOLD_TO_STOP
             return
         self.lines.append(prompt.own_line(fact))
         self.unread_tokens = 0
         if not isinstance(fact, Silence):
             self._cues.said(fact.text, fact.at)
             self.replies = (*self.replies[1 - REMEMBERED_REPLIES :], fact.text)
+
+    def amend(self, speech: Response | Delegation) -> None:
+        """Put what was heard of an agent's speech in place of all of it."""
+        own = speech.agent == self.agent.name
+        line = prompt.own_line(speech) if own else prompt.heard_line(speech, self.agent.name)
+        kept = bool(speech.text) or (own and isinstance(speech, Delegation))
+        self.lines = [
+            line if old.seq == speech.seq else old for old in self.lines if kept or old.seq != speech.seq
+        ]
+        for item in self.inbox:
+            if item.fact.seq == speech.seq:
+                item.fact = speech
+                self.dismiss(item, f"{speech.agent} was interrupted")
+        if own:
+            self.replies = (*self.replies[:-1], speech.text)
+        self.cut_off = True
+
+    def preview(self, messages: Sequence[Message]) -> Batch | None:
+        """The next batch, were these messages to arrive. The seat stays as it is."""
+        twin = copy(self)
+        twin.inbox, twin._cues = deque(map(replace, self.inbox)), copy(self._cues)
+        for message in messages:
+            twin.hear(message, frozenset())
+        return twin.next_batch()
 
     def dismiss(self, item: Item, cause: str) -> None:
         item.verdict, item.cause = False, cause

@@ -1,10 +1,44 @@
 """How a room behaves, and its limits."""
 
+import math
 from dataclasses import dataclass, fields
 
 from chimein.errors import InputError
 from chimein.runtime.cues import Weights
 from chimein.runtime.policy import POLICIES, Policy
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VoiceSettings:
+    """How a room takes turns while it has a voice line. Times are in seconds."""
+
+    short_wait: float = 0.25
+    """The pause that ends a turn after a question."""
+    wait: float = 0.6
+    """The same after any other finished thought."""
+    long_wait: float = 2.0
+    """The same after an unfinished one. Also the lull before an unheard result is told again."""
+    draft_ahead: bool = True
+    """Whether to draft during that pause. A draft that is dropped still costs its tokens."""
+    pause_after: float = 0.5
+    """How long the agent talks on through a sound that has no words yet."""
+    words_per_second: float = 2.6
+    """The voice's pace, until playback reports show it."""
+    max_hold: float = 20.0
+    """The longest that other people's talk keeps an agent waiting."""
+    speech_timeout: float = 15.0
+    """Speech that nothing more is heard of for this long has stopped."""
+    transcript_timeout: float = 3.0
+    """How long after speech its final transcript is waited for."""
+    playback_timeout: float = 10.0
+    """How long after it was due the report of a reply's end is waited for."""
+
+    def __post_init__(self) -> None:
+        for name in (setting.name for setting in fields(self) if setting.type is float):
+            if not (isinstance(value := getattr(self, name), int | float) and 0 <= value < math.inf):
+                raise InputError(f"voice: {name} must be a number from 0 up, not {value!r}.")
+        if not self.words_per_second:
+            raise InputError("voice: words_per_second must be above 0.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,6 +64,7 @@ class Settings:
     check_ins_per_hour: int = 3
     stale_after: float = 600.0
     """Seconds after which a reopened room leaves an old message unanswered."""
+    voice: VoiceSettings = VoiceSettings()
 
     def __post_init__(self) -> None:
         if not callable(self.decide) and self.decide not in POLICIES:
@@ -40,6 +75,8 @@ class Settings:
             value = getattr(self, setting.name)
             if setting.type in (int, float) and not (isinstance(value, int | float) and value >= 0):
                 raise InputError(f"{setting.name} must be a number from 0 up, not {value!r}.")
+        if not isinstance(self.voice, VoiceSettings):
+            raise InputError(f"voice must be a chimein.voice.VoiceSettings, not {self.voice!r}.")
         if self.talkativeness > 1:
             raise InputError(f"talkativeness must be from 0 to 1, not {self.talkativeness}.")
 

@@ -19,6 +19,15 @@ class Think:
     turn: int
     request: Request
     needs: float | None
+    tentative: bool = False
+    """Whether the speaker may yet go on. It ends in an `Adopt` or a `Stop`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Adopt:
+    """A tentative draft has become a turn. A driver that has put it off must now run it."""
+
+    work: Think
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,13 +65,20 @@ class Warm:
 
 
 @dataclass(frozen=True, slots=True)
+class Prefill:
+    """Have the engine read a prompt that ends in words still being spoken."""
+
+    request: Request
+
+
+@dataclass(frozen=True, slots=True)
 class Stop:
     """Cancel the work that an earlier effect started."""
 
     work: "Think | Route | RunJob | Summarise"
 
 
-Effect = Think | Route | RunJob | Summarise | Warm | Stop
+Effect = Think | Adopt | Route | RunJob | Summarise | Warm | Prefill | Stop
 
 # Inputs
 
@@ -119,5 +135,55 @@ class Summarised:
     memory: tuple[str, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class LineOpened:
+    """Something now listens to the room and plays its replies."""
+
+    reports_playback: bool = False
+    can_pause: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class LineClosed:
+    line: LineOpened
+
+
+@dataclass(frozen=True, slots=True)
+class SpeechStarted:
+    speaker: str
+
+
+@dataclass(frozen=True, slots=True)
+class SpeechStopped:
+    speaker: str
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """The words since the speaker's last final transcript."""
+
+    speaker: str
+    text: str
+    final: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Played:
+    """How far a phrase has got, in `words` where they are known and otherwise as a `share` of its audio."""
+
+    phrase: int
+    share: float = 1.0
+    words: int | None = None
+
+
+SpeechInput = SpeechStarted | SpeechStopped | Transcript
+VoiceInput = LineOpened | LineClosed | SpeechInput | Played
 TurnInput = Scored | Generated | Finished | Failed | Routed
-Input = TurnInput | JobProgressed | JobEnded | Summarised
+Input = TurnInput | JobProgressed | JobEnded | Summarised | VoiceInput
+
+
+def supersedes(new: Input, old: Input) -> bool:
+    """Whether `old` need not be handled, with `new` straight after it."""
+    if isinstance(new, Transcript) and isinstance(old, Transcript):
+        return new.speaker == old.speaker and not old.final and bool(new.text)
+    return False

@@ -2,17 +2,31 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from chimein.agents import Agent
 from chimein.errors import InputError
 from chimein.runtime import prompt
-from chimein.runtime.events import Delegation, Error, Fact, Message, Quiet, Response, Result, Silence, Summary
+from chimein.runtime.events import (
+    Delegation,
+    Error,
+    Fact,
+    Interrupted,
+    Message,
+    Quiet,
+    Response,
+    Result,
+    Silence,
+    Summary,
+    Unheard,
+)
 from chimein.runtime.seat import Seat
 from chimein.runtime.settings import Settings
 from chimein.runtime.standing import MAX_STANDING, is_standing_request
 
 NO_ORIGINS: frozenset[int] = frozenset()
+_REVISIONS = (Summary, Interrupted, Unheard)
 
 
 class State:
@@ -49,8 +63,8 @@ class State:
 
     def apply(self, fact: Fact, origins: frozenset[int] = NO_ORIGINS) -> None:
         self.seq = fact.seq
-        if isinstance(fact, Summary):
-            self._forget(fact)
+        if isinstance(fact, _REVISIONS):
+            self._revise(fact)
             return
         seat = None if isinstance(fact, Message) else self.seats.get(fact.agent or "")
         match fact:
@@ -132,6 +146,24 @@ class State:
         tokens = prompt.estimate_tokens(text) + self._frame_tokens * len(getattr(fact, "frames", ()))
         self.tail.append((fact, tokens))
         self.tail_tokens += tokens
+
+    def _revise(self, fact: Summary | Interrupted | Unheard) -> None:
+        match fact:
+            case Summary():
+                self._forget(fact)
+            case Interrupted():
+                self._cut_short(fact)
+            case Unheard():
+                self.apply(replace(fact.result, at=fact.at, seq=fact.seq))
+
+    def _cut_short(self, cut: Interrupted) -> None:
+        for index, (fact, tokens) in enumerate(self.tail):
+            if fact.seq == cut.of and isinstance(fact, Response | Delegation):
+                heard = replace(fact, text=cut.heard)
+                self.tail[index] = heard, tokens
+                for seat in self.seats.values():
+                    seat.amend(heard)
+                return
 
     def _forget(self, summary: Summary) -> None:
         self.memory, self.summarised_upto = summary.memory, summary.upto

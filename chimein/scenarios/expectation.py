@@ -87,7 +87,9 @@ class Expectation(Pattern):
     def met_by(self, event: Event) -> bool:
         if not (event.type == self.type if self.type else isinstance(event, Fact)):
             return False
-        words = [getattr(event, name) for name in ("text", "question", "cause") if hasattr(event, name)]
+        words = [
+            getattr(event, name) for name in ("text", "question", "cause", "heard") if hasattr(event, name)
+        ]
         # A result repeats its question, which would pass for the answer.
         return self.fits(words[:1] if event.type == "result" else words) and all(
             _agrees(getattr(event, name, _ABSENT), wanted)

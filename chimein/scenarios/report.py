@@ -12,7 +12,19 @@ from chimein.scenarios.writing import flow, visible
 
 EVENTS_BEFORE, EVENTS_AFTER = 12, 5
 SHOWN_CHARACTERS = 200
-_SHOWN_FIELDS = ("speaker", "agent", "to", "job", "ok", "outcome", "text", "question", "cause", "cut")
+_SHOWN_FIELDS = (
+    "speaker",
+    "agent",
+    "to",
+    "job",
+    "ok",
+    "outcome",
+    "text",
+    "question",
+    "cause",
+    "heard",
+    "cut",
+)
 
 
 @dataclass(frozen=True, slots=True)

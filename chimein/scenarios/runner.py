@@ -1,7 +1,7 @@
 """Takes a scenario's steps, and judges them."""
 
 from chimein.agents import Agent, calculator, keep_open
-from chimein.agents.agent import check_name
+from chimein.agents.agent import check_name, well_formed
 from chimein.config.section import nearest
 from chimein.errors import EngineError
 from chimein.runtime.jobs import CONVERSATION_LINES
@@ -11,7 +11,7 @@ from chimein.scenarios.expectation import Expectation
 from chimein.scenarios.persona import improvise
 from chimein.scenarios.players import Player, Script
 from chimein.scenarios.report import Failure, Report
-from chimein.scenarios.schema import Say, Scenario, Step
+from chimein.scenarios.schema import Say, Scenario, Speech, Step
 from chimein.scenarios.simulation import Simulation, exact
 from chimein.scenarios.writing import flow
 
@@ -29,7 +29,9 @@ class Run:
         self._player = player
         agents = self._agents = scenario.build_agents() or [Agent("Ada", delegates=[calculator])]
         self._check_names({name for agent in agents for name in agent.delegates_by_name})
-        self.room = Simulation(scenario.room, agents, Settings(**scenario.room_settings()), player)
+        self.room = Simulation(
+            scenario.room, agents, Settings(**scenario.room_settings()), player, aloud=scenario.aloud
+        )
         self._matched: dict[int, int] = {}
         # Where in the events the next `expect`, and the next `never`, start to look.
         self._expect_from = self._never_from = 0
@@ -61,9 +63,7 @@ class Run:
         elif step.never:
             await self._never(step.never)
         elif step.wait is not None:
-            until = self._after(step.wait)
-            while await self.room.tick(until):
-                pass
+            await self._run_until(self._after(step.wait))
             self._never_from = len(self.room.events)
         else:
             await self._act(step)
@@ -74,7 +74,9 @@ class Run:
             self._never_from = len(self.room.events)
             return
         self._never_from = len(self.room.events)
-        if step.restart:
+        if step.speech:
+            await self._speak(step.speech)
+        elif step.restart:
             await self.room.restart(clean=step.restart == "clean")
         elif jobs := [job for job in self.room.core.state.jobs.values() if job.to == step.cancel]:
             for job in jobs:
@@ -90,6 +92,15 @@ class Run:
                 raise _UnmetError(f"the model wrote no line for {say.speaker!r}")
         details = say.given("id", "bot", "reply_to", "mentions", "frames", "frame_time")
         self.room.hear(new_message(self._scenario.room, say.speaker, text, **details), keep_id=bool(say.id))
+
+    async def _speak(self, speech: Speech) -> None:
+        check_name("A speaker's name", speech.speaker)
+        until = self.room.speak(speech.speaker, well_formed(speech.text).strip(), speech.seconds)
+        await self._run_until(self.room.now if speech.background else until)
+
+    async def _run_until(self, until: float | None) -> None:
+        while await self.room.tick(until):
+            pass
 
     async def _expect(self, wanted: Expectation, line: int) -> None:
         began = self.room.now

@@ -60,8 +60,21 @@ class Say(Section):
         return self
 
 
+class Speech(Section):
+    """Someone talking aloud. The words arrive one by one, as partial transcripts."""
+
+    speaker: str
+    text: str = ""
+    """Without any, it is a cough."""
+    seconds: Seconds | None = None
+    """By default, as long as the agent would take."""
+    background: bool = False
+    """Whether the next step begins at once, while this goes on."""
+
+
 class Step(Section):
     say: Say | None = None
+    speech: Speech | None = None
     wait: Seconds | None = None
     """Run the clock for this many seconds."""
     expect: Expectation | None = None
@@ -86,3 +99,8 @@ class Scenario(Config):
     script: list[Entry] | None = None
     """The model's raw outputs, in order. Without it, a real model plays."""
     steps: list[Step] = Field(min_length=1)
+
+    @property
+    def aloud(self) -> bool:
+        """Whether the room has a voice line."""
+        return self.voice is not None or any(step.speech for step in self.steps)

@@ -14,17 +14,38 @@ from chimein.runtime import effects
 from chimein.runtime.core import Core
 from chimein.runtime.events import Event, Fact, Message, Summary
 from chimein.runtime.settings import Settings
-from chimein.runtime.signals import Effect, Input, JobEnded, Route, RunJob, Summarise, Summarised, Think
+from chimein.runtime.signals import (
+    Adopt,
+    Effect,
+    Input,
+    JobEnded,
+    LineOpened,
+    Route,
+    RunJob,
+    SpeechStarted,
+    SpeechStopped,
+    Summarise,
+    Summarised,
+    Think,
+    Transcript,
+)
+from chimein.runtime.speech.phrases import WORD
 from chimein.scenarios.players import Player
 
 
 class Simulation:
-    def __init__(self, room: str, agents: Sequence[Agent], settings: Settings, player: Player) -> None:
+    def __init__(
+        self, room: str, agents: Sequence[Agent], settings: Settings, player: Player, *, aloud: bool = False
+    ) -> None:
         self.name = room
         self.now = 0.0
         self.events: list[Event] = []
         self._player = player
-        self._open_core = partial(Core, room, agents, settings, player.context)
+        self._new_core = partial(Core, room, agents, settings, player.context)
+        self._aloud = aloud
+        self._pace = settings.voice.words_per_second
+        self._drafted_at = 0.0
+        self._speaking_until = 0.0
         self.core = self._open_core()
         self._timers: list[tuple[float, int, Input]] = []
         self._order = count()
@@ -43,6 +64,18 @@ class Simulation:
         self.core.hear(message)
         self.events.append(message)
         self._stirred = True
+
+    def speak(self, speaker: str, text: str, seconds: float | None) -> float:
+        """Start someone talking, and return when they will stop."""
+        ends = [word.end() for word in WORD.finditer(text)]
+        seconds = max(len(ends), 1) / self._pace if seconds is None else seconds
+        self._schedule(0, SpeechStarted(speaker))
+        for place, end in enumerate(ends[:-1], 1):
+            self._schedule(seconds * place / len(ends), Transcript(speaker, text[:end], final=False))
+        self._schedule(seconds, Transcript(speaker, text, final=True))
+        self._schedule(seconds, SpeechStopped(speaker))
+        self._speaking_until = max(self._speaking_until, until := exact(self.now + seconds))
+        return until
 
     def cancel(self, job: str) -> None:
         self._schedule(0, JobEnded(job, "cancelled", "The job was cancelled."))
@@ -78,7 +111,13 @@ class Simulation:
 
     @property
     def settled(self) -> bool:
-        return self.core.idle and not self._stirred
+        return self.core.idle and not self._stirred and self.now >= self._speaking_until
+
+    def _open_core(self) -> Core:
+        core = self._new_core()
+        if self._aloud:
+            core.handle(LineOpened(), self.now)
+        return core
 
     def _next_moment(self) -> float | None:
         if self._player.fault:
@@ -94,6 +133,12 @@ class Simulation:
         """Stopping needs no work here: the core ignores what arrives for a turn or job that is over."""
         self._player.spent = 0.0
         match effect:
+            case Think(tentative=True):
+                # It is played only if it is kept, so that a script need not list the drafts that are not.
+                self._drafted_at = self.now
+            case Adopt():
+                self._player.spent = self._drafted_at - self.now
+                await self._player.think(effect.work, self._post)
             case Think():
                 await self._player.think(effect, self._post)
             case Route():
@@ -115,7 +160,7 @@ class Simulation:
             await effects.run_job(self._player, work, self._post)
 
     def _post(self, signal: Input) -> None:
-        self._schedule(self._player.spent, signal)
+        self._schedule(max(self._player.spent, 0), signal)
 
     def _schedule(self, delay: float, signal: Input) -> None:
         heapq.heappush(self._timers, (exact(self.now + delay), next(self._order), signal))

@@ -1,0 +1,72 @@
+"""Work on a turn that is not yet confirmed: reading the words as they come, and drafting in the pause."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from chimein.engines import Priority
+from chimein.runtime.events import Message
+from chimein.runtime.floor import Floor, precedence
+from chimein.runtime.ledger import Ledger
+from chimein.runtime.seat import Batch, Seat
+from chimein.runtime.signals import Adopt, Prefill, Stop, Think
+from chimein.runtime.speech.utterances import Utterance
+
+
+class Lookahead:
+    """It changes no state. A tentative draft counts only if the floor later asks for exactly the same."""
+
+    def __init__(self, ledger: Ledger, floor: Floor) -> None:
+        self.draft: Think | None = None
+        self._ledger = ledger
+        self._floor = floor
+        self._seen: object = None
+
+    def foresee(self, utterances: Sequence[Utterance]) -> None:
+        """Prepare for the turn that these would start if they ended as they stand."""
+        ready = self._ledger.settings.voice.draft_ahead and all(each.complete for each in utterances)
+        said = [(each.speaker, each.text) for each in sorted(utterances, key=lambda each: each.due)]
+        if self._seen == (seen := (self._ledger.state.seq, said, ready)):
+            return
+        self._seen = seen
+        try:
+            seat, batch = self._next_turn(said)
+        except Exception:  # The user's policy raised. It will again at the real turn, which reports it.
+            return
+        think = self._floor.plan(seat, batch)
+        if self.draft and _same(self.draft, think):
+            return
+        self.drop()
+        if ready and batch.lead.verdict is not False:
+            self.draft = replace(think, tentative=True)
+            self._ledger.outbox.append(self.draft)
+        else:
+            self._ledger.outbox.append(Prefill(replace(think.request, priority=Priority.BACKGROUND)))
+
+    def start(self, think: Think) -> Think:
+        """Start a confirmed turn, with the draft if it fits."""
+        if self.draft and _same(self.draft, think):
+            think, self.draft = self.draft, None
+            self._ledger.outbox.append(Adopt(think))
+        else:
+            self.drop()
+            self._ledger.outbox.append(think)
+        return think
+
+    def drop(self) -> None:
+        if self.draft:
+            self._ledger.outbox.append(Stop(self.draft))
+            self.draft = None
+
+    def _next_turn(self, said: Sequence[tuple[str, str]]) -> tuple[Seat, Batch]:
+        room, now, first = self._ledger.stamp()
+        messages = [
+            Message(room, now, seq, id="", speaker=speaker, text=text, aloud=True)
+            for seq, (speaker, text) in enumerate(said, first)
+        ]
+        seats = self._ledger.state.seats.values()
+        turns = [(seat, batch) for seat in seats if (batch := seat.preview(messages))]
+        return min(turns, key=lambda turn: (turn[1].lead.verdict is False, precedence(turn)))
+
+
+def _same(first: Think, second: Think) -> bool:
+    return first.request == second.request and first.needs == second.needs
