@@ -166,7 +166,7 @@ def _json_lines(path: Path, lines: list[str]) -> list[_Record]:
             raise InputError(f"{path}, line {number}: JSON Lines needs one whole JSON object on each line.")
         if "messages" in value:
             records.append(_validate(_Record, value, path, number))
-        elif "seq" not in value:
+        elif not {"type", "room"} <= value.keys():
             rows.append((number, value))
         elif row := _row_of_event(value):
             rows.append((number, row))

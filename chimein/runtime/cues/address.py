@@ -18,8 +18,12 @@ _PRONOUN: Tags = frozenset({"you", "me", "we", "it", "anyone"})
 _SKIPPED: Tags = LEAD_IN | {"title", "at"}
 _CLOSING: Tags = frozenset({"thanks", "dismissal"})
 _FILLING: Tags = _SKIPPED | _CLOSING | {"pause"}
-_ADVERB = re.compile(r"\w{3,}(ally|ully|[cdgnst]ly|[rstv]ely|arily|mente|ement|weise)")
+# Endings that make an unlisted word an adverb, an adjective or an abstract noun.
+_NO_NAME = re.compile(
+    r"\w{3,}(ally|ully|[cdgnst]ly|[rstv]ely|arily|mente|ement|weise|\w(ing|ful|ous|tion|ness|ble|sis))"
+)
 _LONGEST_UNSPACED_NAME = 4
+_SHORT_MESSAGE = 40  # Words and marks.
 _LONGEST_FAREWELL = 3  # Words after the thanks or the dismissal.
 
 
@@ -56,9 +60,9 @@ def read(text: str, names: Mapping[str, str]) -> Reading:
     agent = uses.pop(AGENT, Use.ABSENT)
     to = max(uses, key=uses.__getitem__, default=None)
     other = uses[to] if to else Use.ABSENT
-    guessed = Use.CALLED not in (agent, other) and _calls_unknown_name(message, meant, has, text)
-    if guessed:
-        to, other = STRANGER, Use.CALLED
+    guessed = False
+    if Use.CALLED not in (agent, other) and (index := _find_stranger(message, meant, has, text)):
+        to, other, guessed = STRANGER, Use.CALLED, "dear" not in message.tags[index]
     unnamed = [tags for word, tags in zip(message.words, message.tags, strict=True) if word not in meant]
     first = next(filter(_is_content, unnamed), None)
     if first is None and has.isdisjoint({"question", "greeting", "thanks"}):
@@ -109,17 +113,11 @@ def _join_names(split: list[str], names: Mapping[str, str]) -> dict[str, str]:
 
 
 def _uses(message: Tagged, meant: Mapping[str, str], has: Tags) -> dict[str, Use]:
-    """The strongest use of each participant's name. "Dad" and "guys" count as names of strangers."""
+    """The strongest use of each participant's name."""
     uses: dict[str, Use] = {}
-    if meant or "dear" in has:
-        for index, word in enumerate(message.words):
-            if word in meant:
-                who, use = meant[word], _use(message, index, has)
-            elif "dear" in message.tags[index] and _use(message, index, has) is Use.CALLED:
-                who, use = STRANGER, Use.CALLED
-            else:
-                continue
-            uses[who] = max(use, uses.get(who, Use.ABSENT))
+    for index, word in enumerate(message.words if meant else ()):
+        if who := meant.get(word):
+            uses[who] = max(_use(message, index, has), uses.get(who, Use.ABSENT))
     return uses
 
 
@@ -128,7 +126,7 @@ def _use(message: Tagged, index: int, has: Tags) -> Use:
     before = tags[index - 1]
     end = index + 2 if "title" in tags[index + 1] else index + 1
     starts, ends = _starts_clause(tags, index), "pause" in tags[end]
-    if "at" in before:
+    if "at" in before or ("you" in has and _is_one_of_two(tags, index)):
         return Use.CALLED
     if starts and ends:
         introduced = "comma" in before and "assistant" in tags[index - 2]  # "Meet our assistant, Ada."
@@ -136,7 +134,8 @@ def _use(message: Tagged, index: int, has: Tags) -> Use:
     if starts:
         use = _leading_use(message, end, has)
     elif "before" in before or "aux" in before:
-        use = Use.TOPIC
+        is_heading = ends and "stop" not in tags[end] and _begins_asking(tags, end + 1)  # "For Ada: why?"
+        use = Use.UNCLEAR if is_heading else Use.TOPIC
     elif ends:
         use = _trailing_use(message, index, has)
     else:
@@ -150,10 +149,18 @@ def _use(message: Tagged, index: int, has: Tags) -> Use:
 def _starts_clause(tags: list[Tags], index: int) -> bool:
     index -= 1
     while "pause" not in tags[index]:
-        if tags[index].isdisjoint(_SKIPPED) or ("before" in tags[index] and "pause" not in tags[index - 1]):
+        opens_with_and = "more" in tags[index] and "pause" in tags[index - 1]
+        if tags[index].isdisjoint(_SKIPPED) or ("before" in tags[index] and not opens_with_and):
             return False
         index -= 1
     return True
+
+
+def _is_one_of_two(tags: list[Tags], index: int) -> bool:
+    """Whether the name is half of an opening such as "Ada and Lee, ..."."""
+    return (
+        index in (1, 3) and len(tags) > 5 and "more" in tags[2] and "comma" in tags[4] and not tags[4 - index]
+    )
 
 
 def _begins_asking(tags: list[Tags], index: int) -> bool:
@@ -171,10 +178,16 @@ def _leading_use(message: Tagged, following: int, has: Tags) -> Use:
     if _begins_asking(tags, following) or ("you" in tags[following] and "after" not in tags[following]):
         return Use.CALLED
     if "after" in tags[following]:
-        inverted = "aux" in tags[following] and ("question" in has or "before" in tags[following + 1])
-        return Use.UNCLEAR if inverted or _begins_asking(tags, following + 1) else Use.TOPIC
-    if message.language == "en" and not tags[following] and word.endswith("ed"):
-        return Use.TOPIC
+        if "aux" not in tags[following]:
+            adverb = message.language == "en" and _begins_asking(tags, following + 1)  # "Ada just tell me".
+            return Use.UNCLEAR if adverb else Use.TOPIC
+        # "Ada is the shop open?" has both signs of a question, and "Ada is the best" has one.
+        signs = ("question" in has) + ("before" in tags[following + 1])
+        return (Use.TOPIC, Use.UNCLEAR, Use.CALLED)[signs]
+    if message.language == "en" and not tags[following]:
+        takes_object = message.words[following + 1] in ("the", "a", "it", "me", "us")
+        if word.endswith("ed") or (word.endswith("s") and takes_object):
+            return Use.TOPIC
     speaks_up = tags[following] & (LEAD_IN | {"me", "we"}) or not has.isdisjoint({"question", "request"})
     return Use.CALLED if speaks_up else Use.UNCLEAR
 
@@ -190,25 +203,35 @@ def _trailing_use(message: Tagged, index: int, has: Tags) -> Use:
     start = index - 1
     while "pause" not in tags[start - 1] and tags[start - 1].isdisjoint(LEAD_IN):
         start -= 1
-    return Use.CALLED if _begins_asking(tags, start) else Use.UNCLEAR
+    if _begins_asking(tags, start):
+        return Use.CALLED
+    return Use.TOPIC if "comma" in tags[index + 1] else Use.UNCLEAR
 
 
-def _calls_unknown_name(message: Tagged, meant: Mapping[str, str], has: Tags, text: str) -> bool:
-    """Whether somebody who has not spoken is called: "Lee, ...", "lee did you ..." or "..., Lee?"."""
+def _find_stranger(message: Tagged, meant: Mapping[str, str], has: Tags, text: str) -> int | None:
+    """Where somebody who has not spoken is called: "Lee, ...", "lee did you ...", "..., Dad?"."""
     tags = message.tags
-    for start in range(1, len(tags) - 1):
-        if tags[start] or tags[start - 1].isdisjoint(_SKIPPED | {"pause"}) or not _starts_clause(tags, start):
-            continue
-        end = _end_of_name(message, start)
-        if end and message.words[start] not in meant and _is_set_off(message, start, end, has, text):
-            return True
-    return False
+    for index in range(1, len(tags) - 1):
+        word, here = message.words[index], tags[index]
+        # The rest is pasted or dictated ("Proofread this: Hi Lee, ..."), or too long to guess in.
+        if word in (":", "\n") or ("stop" in here and len(tags) > _SHORT_MESSAGE):
+            break
+        if "dear" in here:
+            if _use(message, index, has) is Use.CALLED:
+                return index
+        elif (not here or "name" in here) and word not in meant and _starts_clause(tags, index):
+            end = _end_of_name(message, index)
+            if end and _is_set_off(message, index, end, has, text):
+                return index
+    return None
 
 
 def _end_of_name(message: Tagged, start: int) -> int | None:
     """Where a run of unknown words ends, if it could be a name."""
     first = message.words[start]
-    if not first[0].isalpha() or _ADVERB.fullmatch(first) or words.is_lead_in(first):
+    if "name" in message.tags[start]:
+        return start + 1 if "comma" in message.tags[start + 1] else None
+    if not first[0].isalpha() or _NO_NAME.fullmatch(first) or words.is_lead_in(first):
         return None
     if words.is_unspaced(first):  # A name may hold any character, so only its length tells.
         ends = range(start + 1, min(start + _LONGEST_UNSPACED_NAME + 1, len(message.tags)))

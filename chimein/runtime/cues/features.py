@@ -18,6 +18,7 @@ _SHARE = (0, 0.3, 0.6)
 _SECONDS = (45, 90, 150, 300)
 _WORDS = (1, 2, 4, 7, 12, 20, 40)
 _LONG_LINE = 8  # Words.
+_SMALL_ROOM = 4  # People.
 
 _FOLLOWS_ANSWER = "follows: the agent's answer"
 _FOLLOWS_QUESTION = "follows: the agent's question"
@@ -78,14 +79,21 @@ def _message(reading: Reading) -> list[str]:
         *[f"opens: {tag}" for tag in sorted(reading.opens & _CLASSES)],
         *[f"has: {tag}" for tag in sorted(reading.has & _CLASSES)],
     ]
-    return features + ["asks"] * reading.asks + ["closes"] * reading.closes
+    return (
+        features
+        + ["agent named"] * bool(reading.agent)
+        + ["asks"] * reading.asks
+        + ["closes"] * reading.closes
+    )
 
 
 def _room(speaker: str, past: Sequence[Line]) -> list[str]:
     speakers = [line.speaker for line in past]
     previous = f"{_who(past[0].speaker, speaker)} to {_who(past[0].to, speaker)}" if past else "none"
+    people = len(set(speakers) - {AGENT, speaker})
     return [
-        _bucket("other people", len(set(speakers) - {AGENT, speaker}), _MANY),
+        _bucket("other people", people, _MANY),
+        "room: crowded" if people > _SMALL_ROOM else "room: small",
         _bucket("other people lately", len(set(speakers[:6]) - {AGENT, speaker}), _FEW),
         _bucket("calls to agent", [line.to for line in past].count(AGENT), _FEW),
         f"previous line: {previous}{', asking' if past and past[0].asks else ''}",

@@ -97,7 +97,12 @@ class Cues:
         to = AGENT if reading.agent >= max(Use.UNCLEAR, reading.other) else reading.to
         line = Line(speaker, to, self._time(at), reading.asks, reading.size)
         described = features.describe(reading, line, self._past)
-        ruling = _rule(reading, not people and self._still_alone(reading), features.awaits_answer(described))
+        ruling = _rule(
+            reading,
+            only_speaker=not people,
+            alone=not people and self._still_alone(reading),
+            awaits_answer=features.awaits_answer(described),
+        )
         self._remember(line)
         return Observation(described, ruling)
 
@@ -140,16 +145,22 @@ def weigh(seen: Observation, weights: Weights) -> Cue:
     return Cue(p, direct, tuple(dict.fromkeys(reasons))[:MAX_REASONS] or (fallback,))
 
 
-def _rule(reading: Reading, alone: bool, awaits_answer: bool) -> tuple[bool, str] | None:
+def _rule(
+    reading: Reading, *, only_speaker: bool, alone: bool, awaits_answer: bool
+) -> tuple[bool, str] | None:
     if reading.closes and "dismissal" in reading.has:
         return False, "the agent was dismissed"
     if reading.agent is Use.CALLED and (alone or awaits_answer or not reading.closes):
         return True, "addressed to the agent"
-    # "Lee, and me" may answer "Whom shall I invite?".
-    may_answer = awaits_answer and not reading.asks and "you" not in reading.has
-    if reading.other is Use.CALLED and not may_answer:
+    # "Lee, and me" may answer "Whom shall I invite?", and "opss, typo" calls nobody.
+    doubtful = (awaits_answer and not reading.asks) or (reading.guessed and not only_speaker)
+    if reading.other is Use.CALLED and reading.agent < Use.UNCLEAR and (not doubtful or "you" in reading.has):
         return False, "addressed to someone else"
-    return (True, "alone with one person") if alone else None
+    if alone:
+        return True, "alone with one person"
+    if reading.agent is Use.TOPIC and not awaits_answer and "request" not in reading.opens:
+        return False, "about the agent, not to it"
+    return None
 
 
 def _key(name: str) -> str:

@@ -24,7 +24,7 @@ _INDIC = "\u0900-\u0963\u0966-\u0dff"  # `\w` lacks their vowel signs.
 _LETTERS = rf"(?:[^\W_{_UNSPACED}{_KATAKANA}]+|[{_INDIC}])++"
 _WORD = re.compile(
     rf"(?:(?<=\w)')?{_LETTERS}(?:[./]{_LETTERS})*|[{_UNSPACED}]|[{_KATAKANA}]+"
-    r"|[,、،:;.。।!¡?¿؟\n—–]|(?<!\w)@|(?<= )-(?= )"
+    r"|[,、،:;|>.。।!¡?¿؟\n—–]|(?<!\w)@|(?<= )-(?= )"
 )
 _OPTIONAL_MARKS = re.compile("[\u0307\u0591-\u05c7\u064b-\u065f]")
 _QUOTED = re.compile(r'"[^"]+"|[“„][^“”„]+[”“]|«[^«»]+»|「[^「」]+」|`[^`]+`|https?://\S+|<url>|(?m:^> .*)')
@@ -34,7 +34,7 @@ _UNSPACED_WORD = re.compile(f"[{_UNSPACED}]")
 _STOP: Tags = frozenset({"pause", "stop"})
 _MARKS: dict[str, Tags] = {
     **dict.fromkeys(",、،—–-", frozenset({"pause", "comma"})),
-    **dict.fromkeys(":;", frozenset({"pause"})),
+    **dict.fromkeys(":;|>", frozenset({"pause"})),
     **dict.fromkeys(".。।!¡\n", _STOP),
     **dict.fromkeys("?¿؟", _STOP | {"question"}),
     "@": frozenset({"at"}),
@@ -86,7 +86,7 @@ def is_unspaced(word: str) -> bool:
 
 def is_lead_in(word: str) -> bool:
     """Whether the word opens sentences in any language, since people mix them ("Ciao, what's new?")."""
-    return any(language.tags.get(word, UNKNOWN) & LEAD_IN for language in _languages().values())
+    return word in _lead_ins() or word.rstrip(word[-1]) + word[-1] in _lead_ins()  # "Heyyy".
 
 
 def tag(words: list[str]) -> Tagged:
@@ -137,6 +137,13 @@ def _compile(classes: dict[str, str]) -> _Language:
         if not tags[phrase] & {"thanks", "dismissal"}:  # "Can you" still says "you"; "thank you" hardly does.
             tags[phrase] |= {"you"} & set().union(*(tags.get(word, UNKNOWN) for word in phrase.split()))
     return _Language(tags, longest_phrase)
+
+
+@cache
+def _lead_ins() -> frozenset[str]:
+    return frozenset(
+        word for each in _languages().values() for word, tags in each.tags.items() if tags & LEAD_IN
+    )
 
 
 @cache
