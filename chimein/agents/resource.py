@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import anyio
@@ -19,6 +19,8 @@ Opener = Callable[[Callable[[], None]], AbstractAsyncContextManager[T]]
 class _Opened(Generic[T]):
     value: T
     ended: anyio.Event
+    jobs: set[anyio.Event] = field(default_factory=set)
+    """One for each job that is using it, set when the job ends."""
 
 
 class Resource(Generic[T]):
@@ -32,20 +34,38 @@ class Resource(Generic[T]):
 
     @asynccontextmanager
     async def kept(self) -> AsyncIterator[None]:
+        """Blocks may overlap. The oldest owns what is opened, so it lets the others' jobs finish first."""
         async with owned_tasks() as tasks:
             self._keepers.append(tasks)
             try:
                 yield
             finally:
+                is_owner = self._keepers[0] is tasks
                 self._keepers.remove(tasks)
+            if is_owner and self._keepers:
+                async with self._opening:
+                    shared, self._shared = self._shared, None
+                for finished in list(shared.jobs if shared else ()):
+                    await finished.wait()
 
-    async def get(self, job_tasks: TaskGroup) -> T:
-        if not self._keepers:
-            return (await self._open(job_tasks)).value
+    @asynccontextmanager
+    async def use(self) -> AsyncIterator[T]:
+        async with owned_tasks() as tasks:
+            opened = await self._share() or await self._open(tasks)
+            opened.jobs.add(finished := anyio.Event())
+            try:
+                yield opened.value
+            finally:
+                opened.jobs.remove(finished)
+                finished.set()
+
+    async def _share(self) -> _Opened[T] | None:
         async with self._opening:
+            if not self._keepers:
+                return None
             if self._shared is None or self._shared.ended.is_set():
-                self._shared = await self._open(self._keepers[0] if self._keepers else job_tasks)
-            return self._shared.value
+                self._shared = await self._open(self._keepers[0])
+            return self._shared
 
     async def _open(self, owner: TaskGroup) -> _Opened[T]:
         opened: _Opened[T] = await owner.start(self._hold)

@@ -7,16 +7,20 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import anyio
 
 from chimein.agents.agent import Agent
+from chimein.agents.delegate import Delegate
 from chimein.agents.embedding import embed, unit
 from chimein.errors import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_Summary = tuple[str, str, tuple[str, ...], bool]
 
 ROUTER_MODEL = "sentence-transformers/all-MiniLM-L12-v2"
 
@@ -173,14 +177,16 @@ async def warm_router(agent: Agent) -> None:
 
 
 def _router_for(agent: Agent) -> Router:
-    delegates = agent.delegates_by_name.values()
-    return _router(
-        *((each.name, each.description, tuple(each.examples), each.side_effects) for each in delegates)
-    )
+    return _router(*map(_summary, agent.delegates_by_name.values()))
+
+
+def _summary(delegate: Delegate) -> _Summary:
+    examples = (*delegate.examples, *chain(*delegate.rephrasings))
+    return delegate.name, delegate.description, examples, delegate.side_effects
 
 
 @lru_cache(maxsize=256)
-def _router(*delegates: tuple[str, str, tuple[str, ...], bool]) -> Router:
+def _router(*delegates: _Summary) -> Router:
     """Agents with the same delegates share one, so each description is read once."""
     return Router(
         {name: description for name, description, _, _ in delegates},

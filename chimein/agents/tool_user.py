@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import anyio
@@ -10,7 +11,7 @@ import anyio
 from chimein.agents.agent import Agent
 from chimein.agents.delegate import Answer, Delegate, Job
 from chimein.agents.mcp import McpServer
-from chimein.agents.resource import Resource, owned_tasks
+from chimein.agents.resource import Resource
 from chimein.agents.tool_loop import ToolLoop
 from chimein.agents.tools import Tool, tool
 from chimein.engines import Engine, Priority, Request, open_engine
@@ -55,6 +56,7 @@ def tool_user(
         side_effects: By default, true unless every tool and server is `read_only`.
     """
     problems = {
+        "it needs a description of what it answers": not description.strip(),
         "tools must be a list of functions": not isinstance(tools, Sequence),
         "mcp must be a list of McpServer": not isinstance(mcp, Sequence)
         or not all(isinstance(server, McpServer) for server in mcp),
@@ -107,14 +109,14 @@ class _ToolUser:
     max_steps: int
     require_tool: bool
 
-    __doc__ = ""  # Or a missing description would be filled in with the generated one.
-
     async def __call__(self, question: str, job: Job) -> Answer:
         try:
-            async with owned_tasks() as tasks:
-                served = [each for server in self.servers for each in await server.connection.get(tasks)]
-                tools = _by_name([*self.tools.values(), *served])
-                engine = await self.engine.get(tasks) if isinstance(self.engine, Resource) else self.engine
+            async with AsyncExitStack() as stack:
+                served = [await stack.enter_async_context(server.connection.use()) for server in self.servers]
+                tools = _by_name(chain(self.tools.values(), *served))
+                engine = self.engine
+                if isinstance(engine, Resource):
+                    engine = await stack.enter_async_context(engine.use())
                 request = replace(
                     self.request,
                     messages=[*self.request.messages, {"role": "user", "content": _task(question, job)}],
