@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -16,12 +16,14 @@ from chimein.errors import SecondWriterError, StoreError
 from chimein.runtime.events import FACT, Fact, Message, Summary
 
 T = TypeVar("T")
+_Row = tuple[str, int, str, str | None, str]
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"CHMN")
 LOCK_WAIT_SECONDS = 3.0
 PAGE = 500
 PAGE_CHARACTERS = 8_000_000
+ROWS_PER_STATEMENT = 100
 
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
@@ -35,6 +37,11 @@ _SCHEMA = f"""
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
 """
+_IN_SEQUENCE = """
+    CREATE TEMP TRIGGER in_sequence BEFORE INSERT ON main.facts
+    WHEN new.seq != 1 + coalesce((SELECT max(seq) FROM facts WHERE room = new.room), 0)
+    BEGIN SELECT raise(ABORT, 'out of sequence'); END
+"""
 # SELECT DISTINCT would read every fact's index entry. This hops from one room to the next.
 _ROOMS = """
     WITH RECURSIVE rooms (name) AS (
@@ -47,9 +54,16 @@ _ROOMS = """
 
 @dataclass(slots=True)
 class _Append:
-    facts: Sequence[Fact]
-    done: bool = False
+    rows: list[_Row]
     error: StoreError | None = None
+
+
+@dataclass(slots=True)
+class _Group:
+    """Appends that queued behind one sync, and share the next. The first of them writes for all."""
+
+    appends: list[_Append]
+    written: anyio.Event = field(default_factory=anyio.Event)
 
 
 class Journal:
@@ -61,7 +75,7 @@ class Journal:
         self._path = None if path in (None, ":memory:") else Path(path or "").expanduser()
         self._create = create
         self._turn = anyio.Lock(fast_acquire=True)
-        self._waiting: list[_Append] = []
+        self._waiting: _Group | None = None
         self._db: sqlite3.Connection
 
     async def __aenter__(self) -> Self:
@@ -74,13 +88,18 @@ class Journal:
 
     async def append(self, facts: Sequence[Fact]) -> None:
         """Store all of one room's `facts` or none. If their `seq` is taken, someone else is writing."""
-        self._waiting.append(mine := _Append(facts))
+        mine = _Append([_row(fact) for fact in facts])
         # A caller that is cancelled halfway could not know what had been stored.
         with anyio.CancelScope(shield=True):
-            async with self._turn:
-                if not mine.done:  # Appends that queue behind one sync share the next.
-                    group, self._waiting = self._waiting, []
-                    await self._off_loop(self._write, group)
+            if group := self._waiting:
+                group.appends.append(mine)
+                await group.written.wait()
+            else:
+                group = self._waiting = _Group([mine])
+                async with self._turn:
+                    self._waiting = None
+                    await self._off_loop(self._write, group.appends)
+                group.written.set()
         if mine.error:
             raise mine.error
 
@@ -100,7 +119,8 @@ class Journal:
 
     async def last_seq(self, room: str) -> int:
         """0 if the room has no facts."""
-        return await self._call(lambda: self._last_seq(room))
+        query = "SELECT max(seq) FROM facts WHERE room = ?"
+        return await self._call(lambda: self._db.execute(query, (room,)).fetchone()[0] or 0)
 
     async def rooms(self) -> list[str]:
         return await self._call(lambda: [room for (room,) in self._db.execute(_ROOMS)])
@@ -171,38 +191,35 @@ class Journal:
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.executescript(_SCHEMA)
         self._db.execute("PRAGMA synchronous = FULL")
+        self._db.execute(_IN_SEQUENCE)
 
-    def _write(self, group: list[_Append]) -> None:
+    def _write(self, appends: list[_Append]) -> None:
         try:
-            self._db.execute("BEGIN IMMEDIATE")
-            for append in group:
-                self._insert(append)
-            self._db.execute("COMMIT")
+            self._insert([row for append in appends for row in append.rows])
         except Exception as error:
             with suppress(sqlite3.Error):
                 self._db.execute("ROLLBACK")
-            for append in group:
-                append.error = self._explain(error)
-        for append in group:
-            append.done = True
+            is_conflict = isinstance(error, sqlite3.IntegrityError)
+            for append in appends:
+                if is_conflict and len(appends) > 1:
+                    self._write([append])  # One room's conflict is no reason to refuse the others.
+                else:
+                    append.error = self._conflict(append.rows[0][0]) if is_conflict else self._explain(error)
 
-    def _insert(self, append: _Append) -> None:
-        rows = [
-            (fact.room, fact.seq, fact.type, getattr(fact, "id", None), FACT.dump_json(fact).decode())
-            for fact in append.facts
-        ]
-        room, seq = rows[0][:2]
-        if self._last_seq(room) == seq - 1:
-            self._db.executemany("INSERT INTO facts VALUES (?, ?, ?, ?, ?)", rows)
-        else:
-            append.error = SecondWriterError(
-                f"Another process has written to the room {room!r} in {self._path}, so this one has left it. "
-                "Use one process for a room, or open the room again."
-            )
+    def _insert(self, rows: list[_Row]) -> None:
+        """Many rows to a statement, since after each this thread must win the GIL back from a busy loop."""
+        self._db.execute("BEGIN IMMEDIATE")
+        for start in range(0, len(rows), ROWS_PER_STATEMENT):
+            some = rows[start : start + ROWS_PER_STATEMENT]
+            places = ", ".join(["(?, ?, ?, ?, ?)"] * len(some))
+            self._db.execute(f"INSERT INTO facts VALUES {places}", [value for row in some for value in row])
+        self._db.execute("COMMIT")
 
-    def _last_seq(self, room: str) -> int:
-        (last,) = self._db.execute("SELECT max(seq) FROM facts WHERE room = ?", (room,)).fetchone()
-        return last or 0
+    def _conflict(self, room: str) -> SecondWriterError:
+        return SecondWriterError(
+            f"Another process has written to the room {room!r} in {self._path}, so this one has left it. "
+            "Use one process for a room, or open the room again."
+        )
 
     def _scrub(self) -> None:
         # `secure_delete` is not enough: rows that once moved between pages leave copies in the gaps.
@@ -227,3 +244,7 @@ class Journal:
         if isinstance(error, ValidationError):
             return StoreError(f"The store {self._path} holds a damaged event: {error.errors()[0]['msg']}.")
         return StoreError(f"Cannot use the store {self._path}: {error}.")
+
+
+def _row(fact: Fact) -> _Row:
+    return fact.room, fact.seq, fact.type, getattr(fact, "id", None), FACT.dump_json(fact).decode()
