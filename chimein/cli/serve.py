@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
@@ -70,7 +71,7 @@ def serve(
 
     # The address comes first, so that a bad one is reported before a long download.
     with listener.bind(host, port, access) as bound:
-        anyio.run(run)
+        anyio.run(run, backend_options={"use_uvloop": find_spec("uvloop") is not None})
 
 
 async def _warm(lobby: Lobby) -> None:

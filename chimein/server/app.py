@@ -12,6 +12,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import HTTPConnection
 from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 
@@ -46,7 +47,6 @@ def create_app(lobby: Lobby, access: Access | None = None) -> FastAPI:
         version=version("chimein"),
         redoc_url=None,
         static_url="/docs/static",
-        max_body_size=MAX_BODY_BYTES,
         exception_handlers=dict.fromkeys(EXPECTED, _refuse),
     )
     # The guard checks the key. This only tells the OpenAPI document about it.
@@ -55,6 +55,8 @@ def create_app(lobby: Lobby, access: Access | None = None) -> FastAPI:
         app.include_router(routes(lobby), responses=_REFUSALS, dependencies=bearer)
     app.include_router(sockets.routes(lobby))
     app.mount("/page", StaticFiles(directory=PAGE_FOLDER))
+    # For bodies of no stated length. Outside the guard, it would replace the guard's clearer refusal.
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.add_middleware(Guard, access=access)
     if access.origins:
         app.add_middleware(

@@ -165,6 +165,7 @@ class _Completion(Response):
         async with self._lobby.visit(self._room, as_session=True) as visited:
             session = visited.session
             assert session is not None
+            await session.catch_up(visited.room)
             for line in self._lines:
                 events = await self._lobby.say(visited, **session.prepare(*line))
             reply = await session.reply(events.cursor + 1, self._send_speech if self._stream else None)

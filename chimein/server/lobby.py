@@ -87,9 +87,9 @@ class Lobby(anyio.AsyncContextManagerMixin):
         name = visited.room.name
         if self.draining:
             raise RoomClosedError("The server is shutting down.")
+        is_new = self._reserve(name)
         if not visited.allowance.take():
             raise RoomBusyError(f"A room takes up to {self.limits.rate:g} messages a second. Slow down.")
-        is_new = self._reserve(name)
         try:
             return await visited.room.say(speaker, text, **details)
         except InputError:

@@ -16,7 +16,6 @@ from chimein.runtime.events import (
     Delegation,
     Delta,
     Error,
-    Event,
     Fact,
     Message,
     Response,
@@ -98,8 +97,15 @@ class Session:
             return False
         return policy.model(situation) if self.frame_count else self._room_policy(situation)
 
+    async def catch_up(self, room: Room) -> None:
+        """Read what has been stored since the last reply, unless another request is reading."""
+        if not self._reading.locked():
+            async with self._reading:
+                while self._events.cursor < room.events().cursor:
+                    await self._read()
+
     def prepare(self, speaker: str, text: str, frames: Sequence[str]) -> dict[str, Any]:
-        """The arguments of `Room.say`. The query is said once, and again when it is about to be forgotten."""
+        """The arguments of `Room.say`. The query is said once, and again once it has been summarised."""
         if not frames:
             return {"speaker": speaker, "text": text}
         if (query := self.query) and (not text or (speaker, text) == (query.speaker, query.text)):
@@ -114,9 +120,7 @@ class Session:
         """Wait until each agent has dealt with the message `seq`. `speak` gets the speech so far."""
         async with self._reading:
             while not all(turn and turn.upto >= seq for turn in self._last_turns.values()):
-                if (event := await anext(self._events, None)) is None:
-                    raise RoomClosedError("The session was reset or closed before it could reply.")
-                self._take(event)
+                await self._read()
                 if speak and self._speech:
                     await speak(self._speech)
             for turn in self._last_turns.values():
@@ -129,8 +133,10 @@ class Session:
         said = [turn.text for turn in self._turns if isinstance(turn, Response | Delegation)]
         return " ".join(filter(None, [*said, self._draft]))
 
-    def _take(self, event: Event) -> None:
-        match event:
+    async def _read(self) -> None:
+        match event := await anext(self._events, None):
+            case None:
+                raise RoomClosedError("The session was reset or closed before it could reply.")
             case Delta():
                 self._draft += event.text
             case Decision() | Error() if event.agent in self._last_turns:
@@ -145,7 +151,7 @@ class Session:
             self._jobs.append(event)
 
     def _note(self, fact: Fact) -> None:
-        if isinstance(fact, Summary):
+        if isinstance(fact, Summary) and not (self.summary and self.summary.seq >= fact.seq):
             self.summary, self.summary_count = fact, self.summary_count + 1
         elif isinstance(fact, Message):
             if fact.text:

@@ -1,0 +1,122 @@
+"""Turns a second through the JoyVL interface, ours beside JoyVL's own, at 100 sessions.
+
+Both get the same requests and call the same instant model over HTTP. Every reply is checked, and so is our
+store. Run `python -m benchmarks.server`.
+"""
+
+import asyncio
+import json
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks import server_model
+from benchmarks.peers import peer_python
+
+SESSIONS = 100
+START_SECONDS = 60
+PEER_CODE = ("--no-deps", "vllm-omni==0.30.0")
+PEER_NEEDS = ("fastapi", "httpx", "openai", "pillow", "uvicorn[standard]")
+SERVE = (sys.executable, "-m", "chimein", "serve")
+
+
+@contextmanager
+def _running(*command: object) -> Iterator[int]:
+    """Start a server on loopback. Its last argument is to be a free port."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with subprocess.Popen(
+        [*map(str, command), str(port)],
+        cwd=Path(__file__).parent.parent,
+        env=os.environ | {"DO_NOT_TRACK": "1", "CHIMEIN_API_KEY": ""},
+        stdout=subprocess.DEVNULL,
+    ) as process:
+        try:
+            _wait_for(process, port)
+            yield port
+        finally:
+            process.terminate()
+
+
+def _wait_for(process: subprocess.Popen[bytes], port: int) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+    raise RuntimeError(f"{process.args!r} did not start.")
+
+
+@contextmanager
+def both_servers(store: Path) -> Iterator[tuple[int, int]]:
+    """Our port and JoyVL's. Each server has its defaults, and both have one model."""
+    find = "import sysconfig; print(sysconfig.get_path('purelib'))"
+    code = subprocess.check_output([peer_python("joyvl-code", PEER_CODE), "-c", find], text=True).strip()
+    joyvl = (peer_python("joyvl", PEER_NEEDS), "-m", "benchmarks.server_joyvl", code, "--host", "127.0.0.1")
+    with _running(sys.executable, "-m", "benchmarks.server_model") as model_port:
+        url = f"http://127.0.0.1:{model_port}/v1"
+        with (
+            _running(*SERVE, "--url", url, "--store", store, "--port") as ours,
+            _running(*joyvl, "--main-backend-url", url, "--port") as peer,
+        ):
+            yield ours, peer
+
+
+def _exchange(session: str, turn: int) -> tuple[bytes, str]:
+    """A frame, with the query if it is the first, and the reply to expect. One turn in five speaks."""
+    output = "</silence>" if turn % 5 else f"</response> Visitor {turn} is at the door."
+    parts: list[dict[str, Any]] = [{"type": "image_url", "image_url": {"url": server_model.frame(output)}}]
+    if turn == 0:
+        parts.append({"type": "text", "text": "Tell me when someone comes to the door."})
+    body = json.dumps({"session_id": session, "messages": [{"role": "user", "content": parts}]})
+    head = "POST /v1/chat/completions HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: application/json"
+    return f"{head}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode(), output
+
+
+async def _play(port: int, exchanges: list[tuple[bytes, str]]) -> None:
+    """A bare client, since a real one would cost more than the servers do."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    with closing(writer):
+        for request, expected in exchanges:
+            writer.write(request)
+            _, body = await server_model.read_message(reader)
+            if b'"choices"' not in body or json.loads(body)["choices"][0]["message"]["content"] != expected:
+                raise AssertionError(f"Expected {expected!r} from port {port}, and got {body!r}.")
+
+
+async def _turns_per_second(port: int, label: str, turns: int) -> float:
+    scripts = [[_exchange(f"{label}-{n}", turn) for turn in range(turns)] for n in range(SESSIONS)]
+    began = time.perf_counter()
+    await asyncio.gather(*(_play(port, script) for script in scripts))
+    return SESSIONS * turns / (time.perf_counter() - began)
+
+
+def _count_messages(store: Path) -> int:
+    with closing(sqlite3.connect(store)) as db:
+        return int(db.execute("SELECT count(*) FROM facts WHERE type = 'message'").fetchone()[0])
+
+
+def run(quick: bool) -> dict[str, dict[str, Any]]:
+    turns = 20 if quick else 100  # JoyVL summarises after 100 frames, so this is one whole cycle of its own.
+    rates = []
+    with TemporaryDirectory() as folder, both_servers(store := Path(folder, "rooms.db")) as ports:
+        for port in ports:
+            asyncio.run(_turns_per_second(port, "warm", 1))
+            rates.append(asyncio.run(_turns_per_second(port, "timed", turns)))
+        if (stored := _count_messages(store)) != SESSIONS * (turns + 1):
+            raise AssertionError(f"{stored} messages were stored, of {SESSIONS * (turns + 1)}.")
+    ours, peer = rates
+    return {"server": {"ours": ours, "peer": peer, "unit": "turns/s", "ratio": ours / peer}}
+
+
+if __name__ == "__main__":
+    print(json.dumps(run(quick="--quick" in sys.argv)))

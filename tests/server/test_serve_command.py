@@ -1,0 +1,34 @@
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx2
+
+SERVE = "import typer; from chimein.cli.serve import serve; typer.run(serve)"
+
+
+@contextmanager
+def running(*arguments):
+    command = [sys.executable, "-c", SERVE, "--port", "0", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stderr.readline().split()[-1]
+            assert url.startswith("http://127.0.0.1:")
+            with httpx2.Client(base_url=url, trust_env=False, timeout=30) as http:
+                yield process, http
+        finally:
+            process.kill()
+
+
+def test_a_message_survives_a_kill_and_a_signal_stops_the_server_cleanly(model_server, tmp_path, monkeypatch):
+    monkeypatch.delenv("CHIMEIN_API_KEY", raising=False)
+    model_server.replies.append("hang")
+    arguments = ["--url", model_server.url, "--store", str(tmp_path / "rooms.db"), "--preset", "joyai"]
+    with running(*arguments) as (_, http):
+        assert http.post("/v1/rooms/den/messages", json={"speaker": "sam", "text": "hello"}).is_success
+    with running(*arguments) as (process, http):
+        assert http.get("/v1/rooms/den/events").json()["events"][0]["text"] == "hello"
+        process.send_signal(signal.SIGTERM)
+        assert (process.wait(30), process.stderr.read()) == (0, "")
+    assert [file.name for file in tmp_path.iterdir()] == ["rooms.db"]
