@@ -23,6 +23,7 @@ from benchmarks.peers import peer_python
 
 SESSIONS = 100
 START_SECONDS = 60
+PEER_CYCLE = 100
 PEER_CODE = ("--no-deps", "vllm-omni==0.30.0")
 PEER_NEEDS = ("fastapi", "httpx", "openai", "pillow", "uvicorn[standard]")
 SERVE = (sys.executable, "-m", "chimein", "serve")
@@ -72,8 +73,8 @@ def both_servers(store: Path) -> Iterator[tuple[int, int]]:
 
 
 def _exchange(session: str, turn: int) -> tuple[bytes, str]:
-    """A frame, with the query if it is the first, and the reply to expect. One turn in five speaks."""
-    output = "</silence>" if turn % 5 else f"</response> Visitor {turn} is at the door."
+    """A frame, and the reply to expect. Turn 0 brings the query, and from then one turn in five speaks."""
+    output = "</silence>" if turn < 0 or turn % 5 else f"</response> Visitor {turn} is at the door."
     parts: list[dict[str, Any]] = [{"type": "image_url", "image_url": {"url": server_model.frame(output)}}]
     if turn == 0:
         parts.append({"type": "text", "text": "Tell me when someone comes to the door."})
@@ -93,11 +94,14 @@ async def _play(port: int, exchanges: list[tuple[bytes, str]]) -> None:
                 raise AssertionError(f"Expected {expected!r} from port {port}, and got {body!r}.")
 
 
-async def _turns_per_second(port: int, label: str, turns: int) -> float:
-    scripts = [[_exchange(f"{label}-{n}", turn) for turn in range(turns)] for n in range(SESSIONS)]
+async def _turns_per_second(port: int, ages: list[int], turns: int) -> float:
+    """Each session has seen as many frames as its age, and has its query, before the clock starts."""
+    before = [[_exchange(f"s{n}", turn) for turn in range(-age, 1)] for n, age in enumerate(ages)]
+    timed = [[_exchange(f"s{n}", turn + 1) for turn in range(turns)] for n in range(len(ages))]
+    await asyncio.gather(*(_play(port, script) for script in before))
     began = time.perf_counter()
-    await asyncio.gather(*(_play(port, script) for script in scripts))
-    return SESSIONS * turns / (time.perf_counter() - began)
+    await asyncio.gather(*(_play(port, script) for script in timed))
+    return len(ages) * turns / (time.perf_counter() - began)
 
 
 def _count_messages(store: Path) -> int:
@@ -105,18 +109,19 @@ def _count_messages(store: Path) -> int:
         return int(db.execute("SELECT count(*) FROM facts WHERE type = 'message'").fetchone()[0])
 
 
-def run(quick: bool) -> dict[str, dict[str, Any]]:
-    turns = 20 if quick else 100  # JoyVL summarises after 100 frames, so this is one whole cycle of its own.
-    rates = []
+def compare(ages: list[int], turns: int) -> dict[str, Any]:
     with TemporaryDirectory() as folder, both_servers(store := Path(folder, "rooms.db")) as ports:
-        for port in ports:
-            asyncio.run(_turns_per_second(port, "warm", 1))
-            rates.append(asyncio.run(_turns_per_second(port, "timed", turns)))
-        if (stored := _count_messages(store)) != SESSIONS * (turns + 1):
-            raise AssertionError(f"{stored} messages were stored, of {SESSIONS * (turns + 1)}.")
-    ours, peer = rates
-    return {"server": {"ours": ours, "peer": peer, "unit": "turns/s", "ratio": ours / peer}}
+        ours, peer = (asyncio.run(_turns_per_second(port, ages, turns)) for port in ports)
+        if (stored := _count_messages(store)) != (sent := sum(age + 1 + turns for age in ages)):
+            raise AssertionError(f"{stored} messages were stored, of {sent}.")
+    return {"ours": ours, "peer": peer, "unit": "turns/s", "ratio": ours / peer}
+
+
+def run(quick: bool) -> dict[str, dict[str, Any]]:
+    """JoyVL's prompt grows for 100 frames and starts again. Long-lived sessions spread over that cycle."""
+    return {"server": compare([n * PEER_CYCLE // SESSIONS for n in range(SESSIONS)], 10 if quick else 40)}
 
 
 if __name__ == "__main__":
-    print(json.dumps(run(quick="--quick" in sys.argv)))
+    print("long-lived sessions:", run(quick=False)["server"])
+    print("new sessions:", compare([0] * SESSIONS, 20))

@@ -58,6 +58,8 @@ def serve(
     async def run() -> None:
         async with wanted.open() as (runtime, agents):
             settings = joyai.settings(runtime.settings) if preset else {}
+            if decide:
+                settings["decide"] = decide
             agents = [joyai.adapt(agent) for agent in agents] if preset else agents
             async with (
                 Lobby(runtime, agents, limits, **settings) as lobby,

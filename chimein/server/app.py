@@ -46,6 +46,7 @@ def create_app(lobby: Lobby, access: Access | None = None) -> FastAPI:
         summary="Rooms with an AI participant that knows when to speak.",
         version=version("chimein"),
         redoc_url=None,
+        strict_content_type=False,  # JoyVL's clients may send none, and the guard stops foreign pages.
         static_url="/docs/static",
         exception_handlers=dict.fromkeys(EXPECTED, _refuse),
     )
@@ -58,6 +59,7 @@ def create_app(lobby: Lobby, access: Access | None = None) -> FastAPI:
     # For bodies of no stated length. Outside the guard, it would replace the guard's clearer refusal.
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.add_middleware(Guard, access=access)
+    app.add_middleware(rooms.route_undecoded)
     if access.origins:
         app.add_middleware(
             CORSMiddleware, allow_origins=access.origins, allow_methods=["*"], allow_headers=["*"]

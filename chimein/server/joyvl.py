@@ -13,12 +13,11 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from chimein.actions import RESPONSE, to_token_form
-from chimein.errors import ChimeinError
 from chimein.runtime.events import Delegation, Result
 from chimein.runtime.messages import MAX_FRAMES, new_message
 from chimein.server.limits import MAX_TEXT_CHARACTERS
 from chimein.server.lobby import Lobby
-from chimein.server.refusals import Refusal, explain
+from chimein.server.refusals import EXPECTED, Refusal, explain
 from chimein.server.session import PERSONAS, Reply, Session
 
 MAX_MESSAGES = 1000
@@ -144,7 +143,7 @@ class _Completion(Response):
         self._send = send
         try:
             reply, interaction = await self._take_turn()
-        except ChimeinError as error:
+        except EXPECTED as error:
             if not self._sent:
                 raise
             await self._send_event(Refusal(error=explain(error)).model_dump_json(), last=True)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -56,12 +56,14 @@ class Lobby(anyio.AsyncContextManagerMixin):
         self.metrics.sockets.set_function(lambda: self.sockets)
         self._settings = settings
         self._stored: set[str] = set()
+        self._not_resumed: set[str] = set()
         self._personas: dict[str, str] = {}
         self._changing = anyio.Lock(fast_acquire=True)
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
         self._stored = set(await self.runtime.rooms())
+        self._not_resumed = set(self._stored)
         async with anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self._unload_idle_rooms)
             yield self
@@ -81,6 +83,13 @@ class Lobby(anyio.AsyncContextManagerMixin):
         finally:
             visited.visitors -= 1
             visited.left_at = time.monotonic()
+
+    async def resume(self, name: str) -> None:
+        """Let a room finish any turn or job that the server's last run left, if it has not yet."""
+        if name in self._not_resumed and name in self._stored:
+            with suppress(RoomBusyError, RoomClosedError):
+                async with self.visit(name):
+                    pass
 
     async def say(self, visited: OpenRoom, speaker: str, text: str, **details: Any) -> Subscription:
         """`Room.say`, within the limits."""
@@ -151,6 +160,7 @@ class Lobby(anyio.AsyncContextManagerMixin):
             agents = [with_persona(agent, self._personas.get(name, "default")) for agent in agents]
             settings = settings | {"decide": session.decide}
         room = await self.runtime.room(name, agents, **settings)
+        self._not_resumed.discard(name)
         if session:
             session.attach(room)
         self._tasks.start_soon(self.metrics.follow, room.events(), [agent.name for agent in agents])

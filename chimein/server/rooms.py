@@ -1,11 +1,13 @@
 """The HTTP calls on rooms."""
 
 from typing import Annotated, Any, Literal
+from urllib.parse import unquote
 from uuid import uuid4
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from chimein.agents.agent import check_name
 from chimein.runtime.journal import PAGE
@@ -13,6 +15,24 @@ from chimein.runtime.messages import MAX_FRAMES, MAX_MENTIONS
 from chimein.server.limits import MAX_TEXT_CHARACTERS
 from chimein.server.lobby import Lobby, OpenRoom
 
+
+def route_undecoded(app: ASGIApp) -> ASGIApp:
+    """Middleware. A decoded path could not tell a slash in a room's name from one between its parts."""
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        if raw := scope.get("raw_path"):
+            scope["path"] = raw.decode("latin-1")
+        await app(scope, receive, send)
+
+    return route
+
+
+def _decode_name(encoded: str) -> str:
+    check_name("A room's name", name := unquote(encoded, errors="surrogateescape"))
+    return name
+
+
+RoomName = Annotated[str, AfterValidator(_decode_name)]
 Cursor = Annotated[int, Query(ge=0, lt=2**62, description="The `seq` of the last event that you have.")]
 
 
@@ -56,7 +76,7 @@ def routes(lobby: Lobby) -> APIRouter:
     journal = lobby.runtime.journal
 
     @router.post("/{room}/messages", status_code=201)
-    async def post_message(room: str, message: NewMessage) -> Receipt:
+    async def post_message(room: RoomName, message: NewMessage) -> Receipt:
         """Store a message, creating the room if need be. The agents' turns follow as events."""
         message.id = id = uuid4().hex if message.id is None else message.id
         async with lobby.visit(room) as visited:
@@ -67,10 +87,10 @@ def routes(lobby: Lobby) -> APIRouter:
 
     @router.get("/{room}/events")
     async def read_events(
-        room: str, after: Cursor = 0, limit: Annotated[int, Query(ge=1, le=PAGE)] = PAGE
+        room: RoomName, after: Cursor = 0, limit: Annotated[int, Query(ge=1, le=PAGE)] = PAGE
     ) -> dict[Literal["events"], list[dict[str, Any]]]:
         """A page of stored events. Ask again until it is empty."""
-        check_name("A room's name", room)
+        await lobby.resume(room)
         return {"events": [fact.to_dict() for fact in await journal.read(room, after, limit)]}
 
     @router.get("")
@@ -79,9 +99,8 @@ def routes(lobby: Lobby) -> APIRouter:
         return {"rooms": [Listed(name=name, open=name in lobby.open) for name in await lobby.runtime.rooms()]}
 
     @router.get("/{room}")
-    async def describe_room(room: str) -> RoomDetails:
+    async def describe_room(room: RoomName) -> RoomDetails:
         """Who is in a room, and how far it has got. It need not exist yet."""
-        check_name("A room's name", room)
         return RoomDetails(
             name=room,
             open=room in lobby.open,
@@ -91,15 +110,14 @@ def routes(lobby: Lobby) -> APIRouter:
         )
 
     @router.delete("/{room}", status_code=204)
-    async def delete_room(room: str) -> None:
+    async def delete_room(room: RoomName) -> None:
         """Erase a room, leaving no trace of it in the store's files."""
         if not await lobby.erase(room):
             raise HTTPException(404, f"There is no room {room!r}.")
 
     @router.delete("/{room}/jobs/{job}", status_code=202)
-    async def cancel_job(room: str, job: str) -> dict[str, str]:
+    async def cancel_job(room: RoomName, job: str) -> dict[str, str]:
         """Cancel a job, unless it has ended. Its one result follows as an event."""
-        check_name("A room's name", room)
         if not await _has_job(lobby, room, job):
             raise HTTPException(404, f"The room {room!r} has no job {job!r:.60}.")
         async with lobby.visit(room) as visited:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import anyio
+from starlette.exceptions import HTTPException
 
 from chimein.actions import Action, ActionKind
 from chimein.agents import Agent
-from chimein.errors import EngineError, RoomClosedError
+from chimein.errors import EngineError
 from chimein.runtime import policy
 from chimein.runtime.events import (
     Decision,
@@ -136,7 +137,8 @@ class Session:
     async def _read(self) -> None:
         match event := await anext(self._events, None):
             case None:
-                raise RoomClosedError("The session was reset or closed before it could reply.")
+                # Not 503, which OpenAI's clients would answer by sending the message again.
+                raise HTTPException(410, "The session was reset or closed before it could reply.")
             case Delta():
                 self._draft += event.text
             case Decision() | Error() if event.agent in self._last_turns:

@@ -13,7 +13,7 @@ from chimein.runtime.events import Error
 from chimein.runtime.subscription import Subscription
 from chimein.server.lobby import Lobby, OpenRoom
 from chimein.server.refusals import EXPECTED, explain
-from chimein.server.rooms import Cursor, NewMessage
+from chimein.server.rooms import Cursor, NewMessage, RoomName
 
 SUBPROTOCOL = "chimein"
 RECONNECT = 1012
@@ -42,7 +42,7 @@ def routes(lobby: Lobby) -> APIRouter:
     router = APIRouter()
 
     @router.websocket("/v1/rooms/{room}/ws")
-    async def join(socket: WebSocket, room: str, after: Cursor = 0, reasoning: bool = False) -> None:
+    async def join(socket: WebSocket, room: RoomName, after: Cursor = 0, reasoning: bool = False) -> None:
         if lobby.sockets >= lobby.limits.max_sockets:
             raise RoomBusyError(f"{lobby.sockets:,} WebSockets are open, which is the limit. Try later.")
         lobby.sockets += 1

@@ -3,6 +3,7 @@ import random
 import sqlite3
 import weakref
 from contextlib import closing
+from urllib.parse import quote
 
 import anyio
 import pytest
@@ -34,6 +35,16 @@ async def test_a_message_is_stored_once_and_answered(serve):
         assert (first.status_code, first.json()) == (201, {"id": "m1", "seq": 1})
         assert again.json() == first.json()
         assert [event["text"] for event in await server.events()] == ["Ada, hello", "Hello."]
+
+
+@pytest.mark.parametrize("name", ["irc:example/#tea", "a/events", "100%2F", "茶 室?"])
+async def test_any_name_reaches_its_own_room(serve, name):
+    async with serve(decide=lambda situation: False) as server:
+        await server.say("hi", encoded := quote(name, safe=""))
+        async with server.socket(room=encoded) as socket:
+            assert (await server.read(socket, "message"))[0]["room"] == name
+        assert (await server.http.get(f"/v1/rooms/{encoded}")).json()["name"] == name
+        assert (await server.http.delete(f"/v1/rooms/{encoded}")).status_code == 204
 
 
 async def test_pages_cover_every_event_once(serve, monkeypatch):
@@ -131,7 +142,7 @@ async def test_deleting_leaves_no_trace_in_the_files(serve, tmp_path):
             )
     async with serve(store=tmp_path / "rooms.db") as server:
         for room in rooms:
-            assert len(await server.events(room)) == seqs[room]
+            assert kinds(await server.events(room)).count("message") == seqs[room]
             assert (await server.http.delete(f"/v1/rooms/{room}")).status_code == 204
             assert not any(f"of {room}".encode() in file.read_bytes() for file in tmp_path.iterdir())
         assert not any(b"room-" in file.read_bytes() for file in tmp_path.iterdir())

@@ -115,7 +115,7 @@ async def test_a_hung_turn_blocks_neither_its_session_nor_a_reset(serve):
             tasks.start_soon(ask, user())
             await server.until(lambda: len(server.engine.requests) == 3)
             assert (await server.http.post("/reset")).json() == {"status": "reset"}
-        assert replies[-1].status_code == 503
+        assert replies[-1].status_code == 410
         _, fresh = await step(server, user())
         assert (fresh["frame_index"], fresh["inference_skipped"]) == (1, True)
 
