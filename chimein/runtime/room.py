@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 
 from chimein.agents import Agent, keep_open
 from chimein.engines import Engine
+from chimein.engines.token_level import TokenEngine
 from chimein.errors import (
     ChimeinError,
     RoomBusyError,
@@ -85,6 +86,11 @@ class Room:
     @property
     def agents(self) -> list[Agent]:
         return [seat.agent for seat in self._core.state.seats.values()]
+
+    @property
+    def drafts_cheaply(self) -> bool:
+        """Whether its engine keeps a prompt's cache, and charges nothing for a request that is dropped."""
+        return isinstance(self._engine, TokenEngine)
 
     @property
     def closed(self) -> bool:

@@ -141,6 +141,8 @@ class LineOpened:
 
     reports_playback: bool = False
     can_pause: bool = True
+    eager: bool = False
+    """Whether to draft from partial transcripts too."""
 
 
 @dataclass(frozen=True, slots=True)

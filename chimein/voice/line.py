@@ -26,12 +26,15 @@ class Line:
     """Use it with `with`. While one is open, the room sends `phrase`, `pause`, `resume` and `stop` events.
 
     With `reports_playback`, a phrase counts as unheard until `played` says otherwise. Without it, playback
-    is estimated from the voice's pace until a first report. No method waits; call them on the room's loop.
+    is estimated from the voice's pace until a first report. With `eager`, a token-level engine drafts from
+    each partial transcript that could be the last. No method waits; call them on the room's event loop.
     """
 
-    def __init__(self, room: Room, *, reports_playback: bool = False, can_pause: bool = True) -> None:
+    def __init__(
+        self, room: Room, *, reports_playback: bool = False, can_pause: bool = True, eager: bool = True
+    ) -> None:
         self.room = room
-        self._opened = LineOpened(reports_playback, can_pause)
+        self._opened = LineOpened(reports_playback, can_pause, eager and room.drafts_cheaply)
         self._is_open = False
 
     def __enter__(self) -> Self:

@@ -96,7 +96,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
     [
         ("agents:\n  - name: Ada\n    instuctions: Hi\n", ":3: unknown key 'instuctions'.*is 'instructions'"),
         ("agents: [{name: Ada, instructions: Be brief, please}]", "comma needs quotes"),
-        ("voice: {}", ":1: unknown key 'voice'"),
+        ("voices: {}", ":1: unknown key 'voices'"),
         ("model: a\n\nmodel: b\n", ":3: the key 'model' is already given on line 1"),
         ("\ntalkativeness: 2", ":2: talkativeness: should be less than or equal to 1"),
         ("talkativeness: nan", "finite"),

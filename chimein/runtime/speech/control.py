@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import count
 
-from chimein.runtime.events import Delegation, Delta, Halt, Interrupted, Message, Pause, Response, Resume
+from chimein.runtime.events import Delegation, Delta, Halt, Message, Pause, Response, Resume
 from chimein.runtime.floor import Floor
 from chimein.runtime.ledger import Ledger
 from chimein.runtime.signals import LineClosed, LineOpened, Played, SpeechInput, TurnInput, VoiceInput
@@ -137,7 +137,7 @@ class VoiceControl:
         )
 
     def _calls_off_draft(self, utterance: Utterance) -> bool:
-        """Only the asker can call off a turn that is not being heard. Others may be talking to someone else."""
+        """Only the asker can call off a turn that is not being heard. Others may mean someone else."""
         draft = self._floor.draft
         if draft is None or draft.result or self._playing or utterance.speaker != draft.batch.lead.speaker:
             return False
@@ -161,7 +161,7 @@ class VoiceControl:
         if self._floor.draft or self.reply:
             self._lookahead.drop()
         elif said:
-            self._lookahead.foresee(said)
+            self._lookahead.foresee(said, eager=all(line.eager for line in self.lines))
         elif not self._utterances:
             self._lookahead.drop()
         live = {work.turn for work in (self._lookahead.draft, self._floor.work) if work}
@@ -219,31 +219,14 @@ class VoiceControl:
         return reply.playback.ends_at(self._settings.playback_timeout) if reply and reply.fact else None
 
     def _end_reply_if_over(self) -> None:
-        reply, now, ends_at = self.reply, self._ledger.now, self._reply_ends_at()
-        if (
-            reply is None
-            or reply.fact is None
-            or not (reply.stopped or (ends_at is not None and ends_at <= now))
-        ):
-            return
-        heard = reply.heard(now)
-        if reply.stopped:
-            self._ledger.record(
-                Interrupted(
-                    *self._ledger.stamp(),
-                    agent=reply.agent,
-                    heard=heard,
-                    by=reply.stopped_by,
-                    of=reply.fact.seq,
-                )
-            )
-        else:
+        reply, ends_at = self.reply, self._reply_ends_at()
+        if reply and reply.fact and (reply.stopped or (ends_at is not None and ends_at <= self._ledger.now)):
             self._pause(False)
-        if result := reply.draft.result:
-            self._retelling.note(
-                result, heard=not (reply.stopped and reply.unheard_result(now)), begun=bool(heard)
-            )
-        self.reply, self._pace = None, reply.playback.pace
+            self.reply, self._pace = None, reply.playback.pace
+            if cut := reply.interruption(self._ledger):
+                self._ledger.record(cut)
+            if result := reply.draft.result:
+                self._retelling.note(result, cut)
 
     def _tell(self, kind: type[Pause | Resume | Halt], reply: Reply) -> None:
         self._ledger.outbox.append(kind(self._ledger.room, self._ledger.now, agent=reply.agent))

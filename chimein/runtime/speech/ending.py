@@ -1,19 +1,11 @@
-"""How long a pause has to last before it is the end of a turn."""
+"""Whether someone who has paused has more to say."""
 
 from collections.abc import Iterable
 
-from chimein.runtime.settings import VoiceSettings
 from chimein.runtime.speech.words import QUESTION_MARKS, classes, ends_with, spoken_words
 
 _TRAILING_OFF = (",", "，", "、", ":", "-", "—", "…", "...")
 _FULL_STOPS = (".", "!", "。", "！", "।")
-
-
-def wait_after(text: str, names: Iterable[str], settings: VoiceSettings) -> float:
-    """Seconds. A question hands the turn over, whereas a statement is often followed by another."""
-    if is_unfinished(text, names):
-        return settings.long_wait
-    return settings.short_wait if ends_with(text, QUESTION_MARKS) else settings.wait
 
 
 def is_unfinished(text: str, names: Iterable[str]) -> bool:
@@ -30,4 +22,6 @@ def is_unfinished(text: str, names: Iterable[str]) -> bool:
 def _only_calls(words: list[str], names: Iterable[str]) -> bool:
     """As "Hey, Ada" does, before the question."""
     called = {word for name in names for word in spoken_words(name)}
-    return len(words) <= 2 and words[-1] in called and "halt" not in classes(words)[0]
+    return words[-1] in called and all(
+        "hail" in tags for tags in classes([w for w in words if w not in called])
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from chimein.engines import Priority
+from chimein.engines import Priority, Request
 from chimein.runtime.events import Message
 from chimein.runtime.floor import Floor, precedence
 from chimein.runtime.ledger import Ledger
@@ -11,22 +11,33 @@ from chimein.runtime.seat import Batch, Seat
 from chimein.runtime.signals import Adopt, Prefill, Stop, Think
 from chimein.runtime.speech.utterances import Utterance
 
+# About three words. A pass over the weights for each one would leave the engine busy when the last comes.
+PREFILL_BYTES = 16
+# A final transcript often differs from the last partial one by no more than this.
+_FINAL_MARKS = ".?!。？！؟।"
+
 
 class Lookahead:
-    """It changes no state. A tentative draft counts only if the floor later asks for exactly the same."""
+    """It changes no state. A tentative draft counts only if the floor later asks for the same."""
 
     def __init__(self, ledger: Ledger, floor: Floor) -> None:
         self.draft: Think | None = None
         self._ledger = ledger
         self._floor = floor
-        self._seen: object = None
+        self._seen: tuple[int, list[tuple[str, str]], bool] | None = None
+        self._read = 0
+        """How many bytes of what is being said the engine has been shown."""
 
-    def foresee(self, utterances: Sequence[Utterance]) -> None:
+    def foresee(self, utterances: Sequence[Utterance], *, eager: bool) -> None:
         """Prepare for the turn that these would start if they ended as they stand."""
-        ready = self._ledger.settings.voice.draft_ahead and all(each.complete for each in utterances)
+        ready = self._ledger.settings.voice.draft_ahead and all(
+            each.complete or (eager and not each.unfinished) for each in utterances
+        )
         said = [(each.speaker, each.text) for each in sorted(utterances, key=lambda each: each.due)]
         if self._seen == (seen := (self._ledger.state.seq, said, ready)):
             return
+        if self._seen is None or self._seen[0] != seen[0]:
+            self._read = 0
         self._seen = seen
         try:
             seat, batch = self._next_turn(said)
@@ -36,11 +47,15 @@ class Lookahead:
         if self.draft and _same(self.draft, think):
             return
         self.drop()
+        length = sum(len(text.encode()) for _, text in said)
         if ready and batch.lead.verdict is not False:
             self.draft = replace(think, tentative=True)
             self._ledger.outbox.append(self.draft)
-        else:
+        elif length >= self._read + PREFILL_BYTES:
             self._ledger.outbox.append(Prefill(replace(think.request, priority=Priority.BACKGROUND)))
+        else:
+            return
+        self._read = length
 
     def start(self, think: Think) -> Think:
         """Start a confirmed turn, with the draft if it fits."""
@@ -69,4 +84,11 @@ class Lookahead:
 
 
 def _same(first: Think, second: Think) -> bool:
-    return first.request == second.request and first.needs == second.needs
+    return first.needs == second.needs and _unmarked(first.request) == _unmarked(second.request)
+
+
+def _unmarked(request: Request) -> Request:
+    *earlier, last = request.messages
+    if not isinstance(content := last["content"], str):
+        return request
+    return replace(request, messages=[*earlier, {**last, "content": content.rstrip(_FINAL_MARKS)}])

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 from chimein.actions import DELEGATION_SPELLINGS
 from chimein.runtime.draft import Draft
-from chimein.runtime.events import Delegation, Phrase, Response, Result
+from chimein.runtime.events import Delegation, Interrupted, Phrase, Response
 from chimein.runtime.ledger import Ledger
 from chimein.runtime.speech.phrases import Phraser
 from chimein.runtime.speech.playback import Playback
-from chimein.runtime.speech.words import spoken_words
 
 
 @dataclass(slots=True)
@@ -48,11 +47,9 @@ class Reply:
     def heard(self, now: float) -> str:
         return self.playback.text(end=self.playback.words_heard(now))
 
-    def unheard_result(self, now: float) -> Result | None:
-        """The result that this reply was passing on, unless people got as far as the end of either."""
-        result = self.draft.result
-        if result is None or result.outcome == "declined":
+    def interruption(self, ledger: Ledger) -> Interrupted | None:
+        """The fact to store, if people missed any of it."""
+        fact, heard = self.fact, self.heard(ledger.now)
+        if fact is None or not self.stopped or (heard == fact.text and not getattr(fact, "cut", False)):
             return None
-        heard = f" {' '.join(spoken_words(self.heard(now)))} "
-        whole = (result.text, self.fact.text if self.fact else "")
-        return None if any(f" {' '.join(spoken_words(text))} " in heard for text in whole if text) else result
+        return Interrupted(*ledger.stamp(), agent=self.agent, heard=heard, of=fact.seq, by=self.stopped_by)

@@ -1,7 +1,8 @@
 """Results that people did not hear, waiting to be told again."""
 
-from chimein.runtime.events import Result, Unheard
+from chimein.runtime.events import Interrupted, Result, Unheard
 from chimein.runtime.ledger import Ledger
+from chimein.runtime.speech.words import spoken_words
 
 # Someone who cuts into the same result twice does not want it. A telling that had not begun counts for half.
 MAX_TELLINGS = 2
@@ -25,10 +26,10 @@ class Retelling:
         latest = self.waiting[0][1] + settings.max_hold
         return latest if self._lull_began is None else min(latest, self._lull_began + settings.long_wait)
 
-    def note(self, result: Result, *, heard: bool, begun: bool) -> None:
+    def note(self, result: Result, cut: Interrupted | None) -> None:
         """A telling has ended."""
-        tellings = self._tellings.pop(result.job, 0) + (1 if begun else 0.5)
-        if not heard and tellings < MAX_TELLINGS:
+        tellings = self._tellings.pop(result.job, 0) + (1 if cut and cut.heard else 0.5)
+        if cut and tellings < MAX_TELLINGS and result.outcome != "declined" and not _holds(cut.heard, result):
             self._tellings[result.job] = tellings
             self.waiting.append((result, self._ledger.now))
 
@@ -46,3 +47,8 @@ class Retelling:
                 Unheard(*self._ledger.stamp(), agent=result.agent, job=result.job, result=result)
             )
         self.waiting = []
+
+
+def _holds(heard: str, result: Result) -> bool:
+    """Whether the result's own words had been said."""
+    return f" {' '.join(spoken_words(result.text))} " in f" {' '.join(spoken_words(heard))} "

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from chimein.runtime.settings import VoiceSettings
 from chimein.runtime.signals import SpeechInput, SpeechStarted, SpeechStopped, Transcript
-from chimein.runtime.speech.ending import wait_after
+from chimein.runtime.speech.ending import is_unfinished
 from chimein.runtime.speech.overlap import is_echo, takes_floor
 from chimein.runtime.speech.phrases import CJK
 from chimein.runtime.speech.reply import Reply
+from chimein.runtime.speech.words import QUESTION_MARKS, ends_with
 
 # Past either bound, an utterance ends at once, so nothing that was said is lost.
 MAX_SPEAKERS = 32
@@ -39,6 +40,7 @@ class Utterance:
     stopped_at: float = 0.0
     due: float = 0.0
     """When it ends, unless there is more."""
+    unfinished: bool = True
     harmless: bool = False
     """Whether its words so far leave the floor with the agent."""
 
@@ -98,6 +100,7 @@ class Utterances:
             self._open[signal.speaker] = utterance
         _update(utterance, signal, now)
         utterance.judge(now, complete=utterance.complete)
+        utterance.unfinished = is_unfinished(utterance.text, self._names)
         utterance.due = self._due(utterance)
 
     def take_ended(self, now: float, *, everything: bool = False) -> list[Utterance]:
@@ -124,7 +127,11 @@ class Utterances:
             return utterance.changed_at + settings.speech_timeout
         if not utterance.transcribed:
             return utterance.stopped_at + settings.transcript_timeout
-        return utterance.stopped_at + wait_after(utterance.text, self._names, settings)
+        if utterance.unfinished:
+            return utterance.stopped_at + settings.long_wait
+        # A question hands the turn over, whereas a statement is often followed by another.
+        asks = ends_with(utterance.text, QUESTION_MARKS)
+        return utterance.stopped_at + (settings.short_wait if asks else settings.wait)
 
 
 def _update(utterance: Utterance, signal: SpeechInput, now: float) -> None:

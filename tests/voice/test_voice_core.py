@@ -1,0 +1,245 @@
+"""The core, driven by hand on a clock of the test's own."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from chimein import Agent, calculator
+from chimein.runtime import signals as s
+from chimein.runtime.core import Core
+from chimein.runtime.events import FACT, Event, Fact
+from chimein.runtime.settings import Settings, VoiceSettings
+
+RECIPE = "Heat the oven to a high setting. Whisk four eggs with the sugar. Fold in the flour."
+ADA = Agent("Ada", delegates=[calculator])
+
+
+class Driver:
+    def __init__(self, *agents, line=None, **options):
+        self.agents = agents or [ADA]
+        self.settings = Settings(**{"voice": VoiceSettings(words_per_second=2), **options})
+        self.core, self.now, self.out = Core("r", self.agents, self.settings), 0.0, []
+        self.line = line or s.LineOpened()
+        self.send(self.line)
+
+    def send(self, *signals):
+        for signal in signals:
+            self.core.handle(signal, self.now)
+        self.out += self.core.advance(self.now)
+
+    def wait(self, seconds):
+        until = self.now + seconds
+        while (due := self.core.deadline) is not None and due <= until:
+            self.now = max(self.now, due)
+            self.send()
+        self.now = until
+
+    def say(self, text, speaker="sam"):
+        self.send(s.SpeechStarted(speaker), s.Transcript(speaker, text, True), s.SpeechStopped(speaker))
+
+    def write(self, text):
+        turn = self.of(s.Think)[-1].turn
+        self.send(s.Generated(turn, text), s.Finished(turn))
+
+    def begin_reply(self, text=RECIPE):
+        self.say("Ada, how do I make a cake?")
+        self.write(f"</response> {text}")
+        self.wait(self.settings.voice.short_wait)
+
+    def of(self, kind):
+        if isinstance(kind, str):
+            return [each for each in self.of(Event) if each.type == kind]
+        return [each for each in self.out if isinstance(each, kind)]
+
+    def reopened(self):
+        facts = [FACT.validate_json(FACT.dump_json(fact)) for fact in self.of(Fact)]
+        core = Core("r", self.agents, self.settings)
+        core.resume(facts[max([0, *(each.upto for each in self.of("summary"))]) :], self.now)
+        return core
+
+
+def test_a_draft_counts_for_nothing_until_its_turn_is_confirmed():
+    room = Driver()
+    room.say("Ada, what is 2 plus 2?")
+    room.write("</response> Let me check. </delegation> 2 + 2")
+    room.wait(0.2)
+    room.say("Plus 3?")
+    assert not room.of(Event)
+    assert [stop.work for stop in room.of(s.Stop)] == room.of(s.Think)[:1]
+    room.write("</response> One moment. </delegation> 2 + 2 + 3")
+    assert not room.of(Event)
+    room.wait(1)
+    assert [job.delegation.question for job in room.of(s.RunJob)] == ["2 + 2 + 3"]
+    assert [phrase.text for phrase in room.of("phrase")] == ["One moment."]
+    assert len(room.of(s.Think)) == 2
+
+
+def test_words_are_read_while_they_are_spoken():
+    room = Driver()
+    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "Ada, who painted Guernica", False))
+    assert room.of(s.Prefill)[0].request.messages[-1]["content"].endswith("sam: Ada, who painted Guernica")
+    assert not room.of(s.Think)
+
+
+@pytest.mark.parametrize(
+    ("final", "drafts"), [("Ada, what is 3.5 halved?", 1), ("Ada, what is 35 halved?", 2)]
+)
+def test_an_eager_draft_is_kept_if_only_the_last_mark_changes(final, drafts):
+    room = Driver(line=s.LineOpened(eager=True))
+    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "Ada, what is 3.5 halved", False))
+    room.send(s.Transcript("sam", final, True), s.SpeechStopped("sam"))
+    room.wait(1)
+    assert len(room.of(s.Think)) == drafts
+    assert room.of(s.Adopt)[0].work is room.of(s.Think)[-1]
+
+
+def test_nothing_is_drafted_for_side_talk_or_against_the_setting():
+    room, frugal = Driver(), Driver(voice=VoiceSettings(draft_ahead=False))
+    room.say("Lee, did you buy the milk?")
+    frugal.say("Ada, why is the sky blue?")
+    assert not room.of(s.Think)
+    assert not frugal.of(s.Think)
+
+
+@pytest.mark.parametrize(
+    ("reports", "heard"),
+    [
+        ([], ""),
+        ([s.Played(1, words=3)], "Heat the oven"),
+        ([s.Played(1), s.Played(2, 0.5)], "Heat the oven to a high setting. Whisk four eggs"),
+        ([s.Played(2, words=1), s.Played(1, 0.2), s.Played(99)], "Heat the oven to a high setting. Whisk"),
+    ],
+)
+def test_what_was_heard_follows_the_reports(reports, heard):
+    room = Driver(line=s.LineOpened(reports_playback=True))
+    room.begin_reply()
+    room.wait(3)
+    room.send(*reports)
+    room.say("Stop.")
+    assert [cut.heard for cut in room.of("interrupted")] == [heard]
+
+
+def test_the_voices_pace_is_learnt_from_where_phrases_begin_and_end():
+    room = Driver(line=s.LineOpened(reports_playback=True))
+    room.begin_reply()
+    room.send(s.Played(1, 0))
+    room.wait(7 / 4)
+    room.send(s.Played(1), s.Played(2, 0))
+    room.wait(1)
+    room.say("Stop.")
+    assert room.of("interrupted")[0].heard.endswith("Whisk four eggs")
+
+
+def test_an_answer_that_has_not_begun_waits_for_side_talk():
+    room = Driver(line=s.LineOpened(reports_playback=True))
+    room.begin_reply()
+    room.say("Sam, did you buy the milk?", "lee")
+    room.wait(1)
+    assert [e.type for e in room.of(Event) if e.type in ("pause", "resume", "stop")] == ["pause", "resume"]
+
+
+def test_every_prompt_holds_only_what_was_heard_also_after_a_summary_and_a_restart():
+    room = Driver(Agent("Ada"), Agent("Bob"), history_tokens=60)
+    for _ in range(4):
+        room.begin_reply()
+        room.wait(1.5)
+        room.say("Stop.")
+        room.wait(1)
+        room.send(*(s.Summarised(work.upto, ("Cake.",)) for work in room.of(s.Summarise)[-1:]))
+    assert room.of("summary")
+    assert "Whisk" not in str(room.of(s.Summarise))
+    for name in ("Ada", "Bob"):
+        prompt = room.core.prompt_ahead(name).messages
+        assert "Heat the oven" in str(prompt)
+        assert "high setting" not in str(prompt)
+        assert room.reopened().prompt_ahead(name).messages == prompt
+    assert ("Ada", "Heat the oven") in room.reopened().state.conversation()
+
+
+def test_a_client_that_goes_silent_cannot_hang_the_room():
+    room = Driver(line=s.LineOpened(reports_playback=True))
+    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "Ada, why is the sky blue", False))
+    room.wait(15)
+    room.write("</response> Air scatters blue light.")
+    room.send(s.SpeechStarted("lee"))
+    room.wait(30)
+    assert room.of("response")
+    assert room.core.idle
+
+
+def test_a_final_transcript_that_comes_too_late_is_not_a_second_turn():
+    room = Driver()
+    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "Lee, hello", False), s.SpeechStopped("sam"))
+    room.wait(5)
+    room.send(s.Transcript("sam", "Lee, hello.", True))
+    room.wait(5)
+    assert [message.text for message in room.of("message")] == ["Lee, hello"]
+
+
+def test_a_crowd_loses_no_words():
+    room = Driver()
+    for number in range(50):
+        room.send(s.SpeechStarted(f"p{number}"), s.Transcript(f"p{number}", "Lee, hello", False))
+    assert len(room.of("message")) == 18
+    room.wait(20)
+    assert len(room.of("message")) == 50
+
+
+def test_the_room_goes_on_in_text_when_the_line_closes():
+    room = Driver()
+    room.say("Ada, why is the sky blue?")
+    room.send(s.LineClosed(room.line))
+    room.write("</response> Air scatters blue light.")
+    assert [event.type for event in room.of(Event)] == ["message", "delta", "response"]
+    assert room.core.idle
+
+
+speakers = st.sampled_from(["sam", "lee"])
+texts = st.sampled_from(["", "Ada, why?", "stop", "mm hm", "and, um", "Lee, hello.", "heat the oven"])
+outputs = st.sampled_from(["</response> Heat the oven. ", "Then bake.", "</silence>", " </delegation> 2 + 2"])
+moves = st.one_of(
+    st.builds(s.SpeechStarted, speakers),
+    st.builds(s.SpeechStopped, speakers),
+    st.builds(s.Transcript, speakers, texts, st.booleans()),
+    st.just(s.Transcript("sam", "Ada, why?", True)),
+    st.builds(s.Played, st.integers(1, 4), st.sampled_from([0, 0.5, 1])),
+    st.sampled_from([0.1, 0.3, 1.0, 5.0]),
+    st.sampled_from(["finish", "fail", "job", "redial"]),
+    outputs.map(lambda text: [text]),
+    outputs.map(lambda text: [text]),
+)
+
+
+@settings(max_examples=150)
+@given(
+    st.builds(s.LineOpened, st.booleans(), st.booleans(), st.booleans()),
+    st.lists(moves, min_size=20, max_size=80),
+)
+def test_any_order_of_inputs_settles_and_replays(line, sequence):
+    room = Driver(line=line)
+
+    def make(move):
+        turn = max([0, *(think.turn for think in room.of(s.Think))])
+        match move:
+            case float():
+                room.wait(move)
+            case [text]:
+                room.send(s.Generated(turn, text))
+            case "finish" | "fail":
+                room.send(s.Finished(turn) if move == "finish" else s.Failed(turn, "Down."))
+            case "job":
+                room.send(*(s.JobEnded(job, "answered", "Four") for job in list(room.core.state.jobs)))
+            case "redial":
+                room.send(s.LineClosed(line), line)
+            case _:
+                room.send(move)
+
+    for move in [*sequence, *[30.0, "job", "finish"] * 30]:
+        make(move)
+    assert room.core.idle
+    facts = room.of(Fact)
+    assert [fact.seq for fact in facts] == list(range(1, len(facts) + 1))
+    assert len(room.of("interrupted")) <= len(room.of("stop"))
+    assert all(facts[cut.of - 1].text.startswith(cut.heard) for cut in room.of("interrupted"))
+    assert {id(think) for think in room.of(s.Think)} <= {id(stop.work) for stop in room.of(s.Stop)}
+    assert room.reopened().prompt_ahead("Ada") == room.core.prompt_ahead("Ada")
