@@ -24,7 +24,7 @@ CREDIT = (
 )
 SHARES = {"irc": 0.55, "meetings": 0.27, "chats": 0.18}
 HIDDEN_UNITS = 16
-STIFFNESS = 0.002
+STIFFNESS = 0.001
 STEPS = 4000
 ROOMS = 600
 

@@ -15,6 +15,8 @@ from chimein.runtime.cues import Cues, Weights
 Array = NDArray[np.float32]
 
 BATCH = 256
+# The share of features hidden at each step. Many say much the same, and none should carry a decision alone.
+DROPOUT = 0.2
 HELD_OUT_SHARE = 0.25
 MIN_EXAMPLES = 5  # Of each label.
 
@@ -84,7 +86,8 @@ def train(
     present = _design_matrix(data, names)
     speak = np.array([example.speak for example in data], np.float32)
     chances = np.concatenate([_balanced(each) * share for each, share in sets])
-    batches = np.random.default_rng(seed).choice(len(data), (steps, BATCH), p=chances / chances.sum())
+    chance = np.random.default_rng(seed)
+    batches = chance.choice(len(data), (steps, BATCH), p=chances / chances.sum())
 
     rows = [start.rows.get(name, (0.0,) * len(start.bias)) for name in names]
     layers = [
@@ -93,7 +96,8 @@ def train(
     anchors = [layer * anchored for layer in layers]
     means, squares = [layer * 0 for layer in layers], [layer * 0 for layer in layers]
     for step, batch in enumerate(batches):
-        gradients = _gradients(layers, present[batch].astype(np.float32), speak[batch])
+        kept = present[batch] & (chance.random((BATCH, len(names)), np.float32) >= DROPOUT)
+        gradients = _gradients(layers, kept / np.float32(1 - DROPOUT), speak[batch])
         for layer, gradient, anchor, mean, square in zip(
             layers, gradients, anchors, means, squares, strict=True
         ):

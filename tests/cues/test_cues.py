@@ -98,6 +98,7 @@ def test_alone_with_one_person_it_needs_no_name(before, text):
 
 def test_a_one_to_one_chat_tells_topics_from_newcomers():
     assert play([*ONE_TO_ONE, "sam: Oslo, is it big?"]).direct
+    assert play(["sam: Is Bergen big?", "sam: Oslo, is it bigger?"]).direct
     assert verdicts([*ONE_TO_ONE, "sam: Lee, did you hear that?"]) == {False}
     assert not play([*ONE_TO_ONE, "sam: Lee, are you in?", "sam: can you hear me?"]).direct
     assert play([*ONE_TO_ONE, "sam: Lee, are you in?", "sam: what is 3+3?"]).direct
@@ -145,6 +146,7 @@ def test_being_called_is_direct(agent, text):
         ("Ada", "Did you ask Ada?"),
         ("Ada", "Ada's answer was wrong"),
         ("Ada", "ada helped me yesterday"),
+        ("Ada", "Yesterday Ada set a timer for me"),
         ("Ada", "Lee, what did Ada say?"),
         ("Ada", "Ayer le pregunté a Ada"),
         ("Ada", "Adaが教えてくれた"),

@@ -244,29 +244,29 @@ def _end_of_name(message: Tagged, start: int) -> int | None:
 
 
 def _is_set_off(message: Tagged, start: int, end: int, has: Tags, text: str) -> bool:
-    tags, after = message.tags, message.tags[end]
-    before = tags[start - 1]
+    """Whether the words around a possible name treat it as one."""
+    tags, before, after = message.tags, message.tags[start - 1], message.tags[end]
     if "title" in before:
         return "pause" in after
     if "at" in before:
         return True
     if "stop" in after:
+        # "Can you come, Lee?", but neither "can you make it short, punchy?" nor "... in Cork, Ireland?".
         capital = message.words[start].capitalize() in text or text.islower()
-        place = (
-            start > 3 and not tags[start - 2] and message.words[start - 2].capitalize() in text
-        )  # Cork, Ireland
+        place = start > 3 and not tags[start - 2] and message.words[start - 2].capitalize() in text
         return "greeting" in before or ("comma" in before and capital and not place and "you" in has)
     if "comma" in before and tags[start - 2].isdisjoint(LEAD_IN):
         return False  # Mid-sentence, unknown words between commas are most often a list.
     if "pause" in after:
         listed = not tags[end + 1] and bool(tags[end + 2] & {"comma", "more"})
         return "you" in has or ("comma" in after and not listed)
+    # Speech has no commas: "lee did you ...". Other languages put a verb in that place.
     speech = message.language == "en" and end == start + 1 and after & {"you", "wh", "aux"}
     return bool(speech) and any("you" in each for each in tags[end : end + 3])
 
 
 def _closes(tags: list[Tags], has: Tags) -> bool:
-    """ "Thanks for that" closes an exchange. "Lights off, thanks" and "never mind, set a timer" do not."""
+    """Whether it only ends an exchange, unlike "lights off, thanks" or "never mind, set a timer"."""
     if "question" in has or has.isdisjoint(_CLOSING):
         return False
     first = next(index for index, each in enumerate(tags) if each & _CLOSING)

@@ -8,16 +8,21 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from chimein.runtime.cues.address import AGENT, Reading, Use
+from chimein.runtime.cues.words import LEAD_IN
 
-_CLASSES = frozenset({"greeting", "opener", "more", "wh", "aux", "request", "you", "me", "we", "it"}) | {
-    *("group", "anyone", "assistant", "thanks", "dismissal", "quote", "question")
-}
+_CLASSES = (
+    LEAD_IN
+    | {"wh", "aux", "request", "question", "dismissal", "quote"}
+    | {"you", "me", "we", "it", "group", "anyone", "assistant"}
+)
+_USES = {use: use.name.lower() for use in Use}
 _FEW = (0, 1, 2, 4, 8)
 _MANY = (0, 1, 2, 3, 5, 8, 13, 20)
 _SHARE = (0, 0.3, 0.6)
-_SECONDS = (45, 90, 150, 300)
+_GAP = (1, 3, 10, 45)
+_SECONDS = (3, 10, 20, 45, 90, 150, 300)
 _WORDS = (1, 2, 4, 7, 12, 20, 40)
-_LONG_LINE = 8  # Words.
+_LONG_LINE = 12  # Words.
 _SMALL_ROOM = 4  # People.
 
 _FOLLOWS_ANSWER = "follows: the agent's answer"
@@ -63,7 +68,7 @@ class Line(NamedTuple):
 
 def describe(reading: Reading, now: Line, past: Sequence[Line]) -> list[str]:
     """The features of the line `now`. Here and below, `past` runs from the newest line back."""
-    return [*_message(reading), *_room(now.speaker, past), *_speaker(now.speaker, past), *_agent(now, past)]
+    return [*_message(reading), *_room(now, past), *_speaker(now.speaker, past), *_agent(now, past)]
 
 
 def awaits_answer(features: Sequence[str]) -> bool:
@@ -87,11 +92,12 @@ def _message(reading: Reading) -> list[str]:
     )
 
 
-def _room(speaker: str, past: Sequence[Line]) -> list[str]:
-    speakers = [line.speaker for line in past]
+def _room(now: Line, past: Sequence[Line]) -> list[str]:
+    speaker, speakers = now.speaker, [line.speaker for line in past]
     previous = f"{_who(past[0].speaker, speaker)} to {_who(past[0].to, speaker)}" if past else "none"
     people = len(set(speakers) - {AGENT, speaker})
     return [
+        _bucket("seconds since previous line", now.at - past[0].at if past else None, _GAP),
         _bucket("other people", people, _MANY),
         "room: crowded" if people > _SMALL_ROOM else "room: small",
         _bucket("other people lately", len(set(speakers[:6]) - {AGENT, speaker}), _FEW),
@@ -131,6 +137,7 @@ def _agent(now: Line, past: Sequence[Line]) -> list[str]:
         _bucket("agent named speaker", named.count(speaker), _FEW),
         f"agent last named: {_who(named[0] if named else None, speaker)}",
         f"agent's line: to {_who(last.to, speaker)}, after {_who(answered, speaker)}",
+        _bucket("agent's words", last.size, _WORDS),
         *["agent asked"] * last.asks,
         *_agent_habits(own, past),
     ]
@@ -146,6 +153,7 @@ def _agent_habits(own: Sequence[int], past: Sequence[Line]) -> list[str]:
     return [
         _bucket("agent lines", len(own), _MANY),
         _bucket("agent long lines", sum([line.size >= _LONG_LINE for line in lines]), _MANY),
+        _bucket("lines since agent's long line", _first(a for a in own if past[a].size >= _LONG_LINE), _MANY),
         _bucket("agent's share naming", sum([line.to is not None for line in lines]) / len(own), _SHARE),
         _bucket("agent's share asking", sum([line.asks for line in lines]) / len(own), _SHARE),
         _bucket("agent's share prompted", prompted / len(own), _SHARE),
@@ -162,9 +170,6 @@ def _answered(before: Sequence[Line]) -> str | None:
             break
     callers = (line.speaker for line in before if line.to == AGENT and line.speaker in waiting)
     return next(callers, waiting[0] if waiting else None)
-
-
-_USES = {use: use.name.lower() for use in Use}
 
 
 def _first(ages: Iterable[int]) -> int | None:

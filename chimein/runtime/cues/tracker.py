@@ -110,7 +110,8 @@ class Cues:
         """Once a one-to-one chat is under way, "Oslo, is it big?" does not call somebody named Oslo."""
         if not reading.guessed or "you" in reading.has or not self._past:
             return False
-        return self._past[0].speaker == AGENT and (reading.asks or self._past[0].asks)
+        last = self._past[0]
+        return last.to != STRANGER and (reading.asks or (last.speaker == AGENT and last.asks))
 
     def _still_alone(self, reading: Reading) -> bool:
         """Someone who was just called may be listening, so only a new question is surely the agent's."""
