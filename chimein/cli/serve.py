@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from importlib.util import find_spec
@@ -66,6 +67,7 @@ def serve(
                 anyio.create_task_group() as tasks,
             ):
                 tasks.start_soon(_warm, lobby)
+                _collect_less_often()
                 bound.listen()
                 print(f"Serving {runtime.engine.name} at {listener.url_of(bound)}", file=sys.stderr)
                 await listener.Listener(lobby, access).serve([bound])
@@ -82,3 +84,9 @@ async def _warm(lobby: Lobby) -> None:
 
     async with Runtime(lobby.runtime.engine) as scratch:
         await (await scratch.room("warm", lobby.agents)).warm()
+
+
+def _collect_less_often() -> None:
+    """What has been loaded stays for good, and a turn's objects are mostly freed as it ends."""
+    gc.freeze()
+    gc.set_threshold(50_000)
