@@ -1,5 +1,7 @@
 """vLLM in this process, through `AsyncLLM`."""
 
+import gc
+import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -27,6 +29,9 @@ class VllmEngine(TokenEngine):
     @classmethod
     def load(cls, model: str, *, format: str | None = None, **engine_args: Any) -> "VllmEngine":
         """Start vLLM; `engine_args` go to its `AsyncEngineArgs`. This blocks."""
+        # vLLM would log on standard output, which is the application's, and report usage to its makers.
+        os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
+        os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         try:
             from vllm import AsyncEngineArgs
             from vllm.v1.engine.async_llm import AsyncLLM
@@ -61,7 +66,10 @@ class VllmEngine(TokenEngine):
             raise EngineError("vLLM has stopped. Its log says why.")
 
     async def aclose(self) -> None:
-        self._llm.shutdown()
+        if llm := vars(self).pop("_llm", None):
+            llm.shutdown()
+            del llm
+            gc.collect()  # Left until the interpreter exits, its finaliser fails noisily.
 
     async def _run(
         self, request: Request, ids: list[int], take: Callable[[Any], None], **sampling: Any

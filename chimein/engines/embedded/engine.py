@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
 import anyio
 import torch
 from torch import Tensor
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers import PreTrainedModel
 
 from chimein.engines.base import Request
-from chimein.engines.embedded.cpu import prepack
-from chimein.engines.embedded.forward import Forward, can_pack
+from chimein.engines.embedded.forward import Forward
 from chimein.engines.embedded.scheduler import Job, Scheduler
-from chimein.engines.token_level import EmitIds, TokenEngine, cannot_load, load_template
+from chimein.engines.embedded.weights import load_weights
+from chimein.engines.token_level import EmitIds, TokenEngine, load_template
 from chimein.errors import EngineError
 from chimein.prompts.template import ChatTemplate
 
@@ -53,18 +52,7 @@ class TransformersEngine(TokenEngine):
     ) -> "TransformersEngine":
         """Load from a folder or the Hugging Face Hub. This blocks."""
         template = load_template(model, format)
-        widen = device == "cpu" and dtype in (None, "float32")
-        try:
-            # Weights are widened layer by layer, so that memory never holds two wide copies.
-            weights: Any = AutoModelForCausalLM.from_pretrained(
-                model, dtype="auto" if widen else dtype or "auto", trust_remote_code=False
-            )
-            if device == "cpu" and can_pack(weights):
-                prepack(weights, torch.float32 if widen else weights.dtype)
-            return cls((weights.float() if widen else weights).to(device), template, cache_bytes=cache_bytes)
-        # torch reports a missing CUDA build with an assertion.
-        except (OSError, ValueError, RuntimeError, AssertionError) as error:
-            raise cannot_load(model, error) from error
+        return cls(load_weights(model, device, dtype), template, cache_bytes=cache_bytes)
 
     async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:
         scores: list[float] = []
