@@ -57,12 +57,18 @@ def _wait_for(process: subprocess.Popen[bytes], port: int) -> None:
     raise RuntimeError(f"{process.args!r} did not start.")
 
 
+def joyvl_environment() -> tuple[Path, str]:
+    """An interpreter with what JoyVL needs, and the folder that holds its code."""
+    find = "import sysconfig; print(sysconfig.get_path('purelib'))"
+    code = subprocess.check_output([peer_python("joyvl-code", PEER_CODE), "-c", find], text=True).strip()
+    return peer_python("joyvl", PEER_NEEDS), code
+
+
 @contextmanager
 def both_servers(store: Path) -> Iterator[tuple[int, int]]:
     """Our port and JoyVL's. Each server has its defaults, and both have one model."""
-    find = "import sysconfig; print(sysconfig.get_path('purelib'))"
-    code = subprocess.check_output([peer_python("joyvl-code", PEER_CODE), "-c", find], text=True).strip()
-    joyvl = (peer_python("joyvl", PEER_NEEDS), "-m", "benchmarks.server_joyvl", code, "--host", "127.0.0.1")
+    python, code = joyvl_environment()
+    joyvl = (python, "-m", "benchmarks.server_joyvl", code, "--host", "127.0.0.1")
     with _running(sys.executable, "-m", "benchmarks.server_model") as model_port:
         url = f"http://127.0.0.1:{model_port}/v1"
         with (

@@ -5,8 +5,15 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-if __name__ == "__main__":
-    # JoyVL needs none of what the package's own __init__ imports: torch, diffusers and vLLM.
+JOYVL = "vllm_omni.experimental.fullduplex.joyvl"
+
+
+def make_importable(folder: str) -> None:
+    """JoyVL needs none of what the package's own __init__ imports: torch, diffusers and vLLM."""
     package = sys.modules["vllm_omni"] = ModuleType("vllm_omni")
-    package.__path__ = [str(Path(sys.argv.pop(1), "vllm_omni"))]
-    runpy.run_module("vllm_omni.experimental.fullduplex.joyvl.serving.server", run_name="__main__")
+    package.__path__ = [str(Path(folder, "vllm_omni"))]
+
+
+if __name__ == "__main__":
+    make_importable(sys.argv.pop(1))
+    runpy.run_module(f"{JOYVL}.serving.server", run_name="__main__")

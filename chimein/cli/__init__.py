@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from chimein.cli import chat, evaluate, history, parse, run
+from chimein.cli import chat, connect, evaluate, history, parse, run, serve, voice
 from chimein.errors import ChimeinError, InputError
 
 app = typer.Typer(
@@ -17,6 +17,10 @@ app = typer.Typer(
 )
 app.command()(chat.chat)
 app.command()(history.history)
+app.command()(serve.serve)
+app.command()(voice.voice)
+app.command()(connect.irc)
+app.command()(connect.discord)
 app.command()(run.run)
 app.command()(run.schema)
 app.command("eval")(evaluate.evaluate)

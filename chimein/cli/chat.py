@@ -19,27 +19,16 @@ if TYPE_CHECKING:
 STORE_ATTEMPTS = 3
 
 
+@options.with_runtime
 def chat(
-    model: options.Model = None,
-    url: options.Url = None,
-    name: options.Name = None,
-    decide: options.Decide = None,
-    store: options.Store = None,
-    config: options.ConfigFile = None,
-    backend: options.Backend = "auto",
-    talkativeness: options.Talkativeness = None,
-    weights: options.WeightsFile = None,
+    wanted: options.RuntimeOptions,
     room: options.RoomName = options.DEFAULT_ROOM,
     as_json: options.Json = False,
     why: options.Why = False,
     reasoning: Annotated[bool, typer.Option("--reasoning", help="Show the model's reasoning.")] = False,
-    verbose: options.Verbose = False,
 ) -> None:
     """Join a group chat. Write lines as `speaker: text`, and play as many people as you like."""
     import anyio
-
-    options.configure_logs(verbose)
-    wanted = options.RuntimeOptions(model, url, name, decide, store, config, backend, talkativeness, weights)
 
     async def join() -> bool:
         async with wanted.open() as (runtime, agents):

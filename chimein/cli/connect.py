@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 Private = Annotated[bool, Option(help="Answer private messages.")]
 
 
+@options.with_runtime
 def irc(
+    wanted: options.RuntimeOptions,
     host: Annotated[str, Argument(help="The IRC server.")],
     channels: Annotated[list[str] | None, Argument(help="Channels to join, quoted: '#name'.")] = None,
     port: Annotated[int | None, Option(help="[default: 6697, or 6667 without TLS]")] = None,
@@ -35,16 +37,6 @@ def irc(
     bots: Annotated[list[str] | None, Option("--bot", help="Another bot's nick. Repeatable.")] = None,
     line_interval: Annotated[float, Option(help="Seconds between lines, after a short burst.")] = 2.0,
     private: Private = True,
-    model: options.Model = None,
-    url: options.Url = None,
-    name: options.Name = None,
-    decide: options.Decide = None,
-    store: options.Store = None,
-    config: options.ConfigFile = None,
-    backend: options.Backend = "auto",
-    talkativeness: options.Talkativeness = None,
-    weights: options.WeightsFile = None,
-    verbose: options.Verbose = False,
 ) -> None:
     """Run a bot on IRC.
 
@@ -55,7 +47,7 @@ def irc(
 
     settings = IrcSettings(
         host,
-        nick or name or "chimein",  # The agent's name is known later, and the rest is checked now.
+        nick or wanted.name or "chimein",  # The agent's name is known later, and the rest is checked now.
         channels or (),
         port=port,
         tls=tls,
@@ -68,36 +60,26 @@ def irc(
         private=private,
         line_interval=line_interval,
     )
-    wanted = options.RuntimeOptions(model, url, name, decide, store, config, backend, talkativeness, weights)
-    _run(lambda agent: Irc(replace(settings, nick=nick or agent.name)), wanted, verbose)
+    _run(lambda agent: Irc(replace(settings, nick=nick or agent.name)), wanted)
 
 
+@options.with_runtime
 def discord(
+    wanted: options.RuntimeOptions,
     channels: Annotated[
         list[int] | None, Option("--channel", help="A channel's id. Repeatable.  [default: all it can see]")
     ] = None,
     private: Private = True,
-    model: options.Model = None,
-    url: options.Url = None,
-    name: options.Name = None,
-    decide: options.Decide = None,
-    store: options.Store = None,
-    config: options.ConfigFile = None,
-    backend: options.Backend = "auto",
-    talkativeness: options.Talkativeness = None,
-    weights: options.WeightsFile = None,
-    verbose: options.Verbose = False,
 ) -> None:
     """Run a bot on Discord. Its token comes from CHIMEIN_DISCORD_TOKEN."""
     from chimein.connectors.discord import Discord
 
     if not (token := os.environ.get("CHIMEIN_DISCORD_TOKEN", "").strip()):
         raise InputError("Set CHIMEIN_DISCORD_TOKEN to the bot's token.")
-    wanted = options.RuntimeOptions(model, url, name, decide, store, config, backend, talkativeness, weights)
-    _run(lambda _: Discord(token, channels=channels or (), private=private), wanted, verbose)
+    _run(lambda _: Discord(token, channels=channels or (), private=private), wanted)
 
 
-def _run(network_for: Callable[[Agent], Network], wanted: options.RuntimeOptions, verbose: bool) -> None:
+def _run(network_for: Callable[[Agent], Network], wanted: options.RuntimeOptions) -> None:
     import anyio
 
     from chimein.connectors import connect
@@ -110,7 +92,6 @@ def _run(network_for: Callable[[Agent], Network], wanted: options.RuntimeOptions
                 _stop_on_sigterm(running)
                 await connect(network, runtime, agents)
 
-    options.configure_logs(verbose)
     anyio.run(serve)
 
 

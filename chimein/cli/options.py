@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
 from typer import Option
 
@@ -59,15 +61,16 @@ def configure_logs(verbose: bool) -> None:
 class RuntimeOptions:
     """What the command line says. It overrides the config file."""
 
-    model: str | None
-    url: str | None
-    name: str | None
-    decide: str | None
-    store: str | None
-    config: Path | None
-    backend: Backend
-    talkativeness: float | None
-    weights: Path | None
+    model: Model = None
+    url: Url = None
+    name: Name = None
+    decide: Decide = None
+    store: Store = None
+    config: ConfigFile = None
+    backend: Backend = "auto"
+    talkativeness: Talkativeness = None
+    weights: WeightsFile = None
+    verbose: Verbose = False
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[tuple[Runtime, list[Agent]]]:
@@ -107,3 +110,25 @@ class RuntimeOptions:
             file.build_agents(),
             file.room_settings() | settings,
         )
+
+
+def with_runtime(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the fields of `RuntimeOptions` as options, in place of its first parameter."""
+    hints = get_type_hints(RuntimeOptions, include_extras=True)
+    shared = [
+        inspect.Parameter(
+            each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default, annotation=hints[each.name]
+        )
+        for each in fields(RuntimeOptions)
+    ]
+    _, *own = inspect.signature(command, eval_str=True).parameters.values()
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def run(**values: Any) -> None:
+        wanted = RuntimeOptions(**{name: values.pop(name) for name in hints})
+        configure_logs(wanted.verbose)
+        command(wanted, **values)
+
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+    return run

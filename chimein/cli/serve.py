@@ -26,16 +26,9 @@ MaxOpenRooms = Annotated[int | None, Option(help="Rooms in memory.  [default: 10
 Rate = Annotated[float | None, Option(help="Messages a second in each room.  [default: 200]")]
 
 
+@options.with_runtime
 def serve(
-    model: options.Model = None,
-    url: options.Url = None,
-    name: options.Name = None,
-    decide: options.Decide = None,
-    store: options.Store = None,
-    config: options.ConfigFile = None,
-    backend: options.Backend = "auto",
-    talkativeness: options.Talkativeness = None,
-    weights: options.WeightsFile = None,
+    wanted: options.RuntimeOptions,
     host: Host = "127.0.0.1",
     port: Port = 8070,
     origins: Origins = None,
@@ -43,15 +36,12 @@ def serve(
     max_rooms: MaxRooms = None,
     max_open_rooms: MaxOpenRooms = None,
     rate: Rate = None,
-    verbose: options.Verbose = False,
 ) -> None:
     """Serve rooms over HTTP and WebSocket, with a page to join them. CHIMEIN_API_KEY sets the bearer key."""
     import anyio
 
     from chimein.server import Access, Limits, Lobby, joyai, listener
 
-    options.configure_logs(verbose)
-    wanted = options.RuntimeOptions(model, url, name, decide, store, config, backend, talkativeness, weights)
     access = Access(os.environ.get("CHIMEIN_API_KEY", "").strip() or None, origins or ())
     given: dict[str, Any] = {"max_rooms": max_rooms, "max_open_rooms": max_open_rooms, "rate": rate}
     limits = Limits(**{limit: value for limit, value in given.items() if value is not None})
@@ -59,8 +49,8 @@ def serve(
     async def run() -> None:
         async with wanted.open() as (runtime, agents):
             settings = joyai.settings(runtime.settings) if preset else {}
-            if decide:
-                settings["decide"] = decide
+            if wanted.decide:
+                settings["decide"] = wanted.decide
             agents = [joyai.adapt(agent) for agent in agents] if preset else agents
             async with (
                 Lobby(runtime, agents, limits, **settings) as lobby,

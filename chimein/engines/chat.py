@@ -12,13 +12,25 @@ from chimein.prompts.template import ChatMessage
 
 
 class ChatEngine(Engine):
-    """Works at message level, so it can neither score the markers nor force one."""
+    """Works at message level, so it can neither score the markers nor force one.
 
-    def __init__(self, server: Server, name: str, *, context: int = 8192, format: str | None = None) -> None:
+    `fields` are added to every request.
+    """
+
+    def __init__(
+        self,
+        server: Server,
+        name: str,
+        *,
+        context: int = 8192,
+        format: str | None = None,
+        fields: dict[str, Any] | None = None,
+    ) -> None:
         self.name = name
         self.context = context
         self._server = server
         self._format = format or "hermes"
+        self._fields = fields or {}
 
     async def generate(self, request: Request, emit: Emit) -> bool:
         # No token limit is sent: servers disagree on its name and on whether reasoning counts towards it.
@@ -27,6 +39,7 @@ class ChatEngine(Engine):
             "model": self.name,
             "messages": [_on_the_wire(message) for message in request.messages],
             "temperature": request.temperature,
+            **self._fields,
         }
         if request.tools:
             body["tools"] = list(request.tools)
@@ -50,6 +63,8 @@ def _on_the_wire(message: ChatMessage) -> ChatMessage:
     if isinstance(parts := message.get("content"), list):  # Images are long, and hold no text.
         texts = [map_text(break_control_shapes, part) if "text" in part else part for part in parts]
         return {**message, "content": texts}
+    if message.keys() == {"role", "content"}:
+        return {"role": message["role"], "content": break_control_shapes(message["content"])}
     wire: ChatMessage = map_text(break_control_shapes, message)
     for call in wire.get("tool_calls", ()):
         call["function"]["arguments"] = json.dumps(call["function"]["arguments"], ensure_ascii=False)

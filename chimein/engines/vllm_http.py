@@ -9,6 +9,9 @@ from chimein.engines.http import Server
 from chimein.engines.token_level import EmitIds, TokenEngine
 from chimein.prompts.template import ChatTemplate
 
+# vLLM would otherwise strip markers that are special tokens, and put spaces around those that it keeps.
+VLLM_CHAT_FIELDS = {"skip_special_tokens": False, "spaces_between_special_tokens": False}
+
 
 class VllmServerEngine(TokenEngine):
     """The server's prefix cache keeps each room's prompt, and hanging up aborts a request."""
@@ -17,7 +20,9 @@ class VllmServerEngine(TokenEngine):
         super().__init__(name, template, context)
         self._server = server
         # Only the server can turn an image into tokens.
-        self._chat = ChatEngine(server, name, context=context, format=template.format)
+        self._chat = ChatEngine(
+            server, name, context=context, format=template.format, fields=VLLM_CHAT_FIELDS
+        )
 
     async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
         return None if request.has_images else await super().score(request, choices)

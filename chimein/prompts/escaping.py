@@ -32,6 +32,8 @@ def quote_name(name: str) -> str:
 
 def break_control_shapes(text: str) -> str:
     """Keep a server's tokenizer from finding a control token in `text`."""
+    if "<" not in text and "[" not in text and "｜" not in text:  # Most text, at a tenth of the cost.
+        return text
     return _CONTROL_SHAPE.sub(r"\g<0>" + _ZERO_WIDTH_SPACE, text)
 
 

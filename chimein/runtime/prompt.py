@@ -91,7 +91,7 @@ def told_plainly(result: Result) -> str:
 def _result_text(result: Result) -> str:
     asker, question = quote_name(result.asker), quote(result.question)
     if result.outcome == "declined":
-        return f"[No helper can take this. Answer it yourself.]\n{asker}: {question}"
+        return f"[No helper can take this, and nothing was done. Answer it yourself.]\n{asker}: {question}"
     verb = "Result" if result.ok else "Failure"
     text = quote(clip(told_plainly(result), MAX_RESULT_CHARACTERS))
     return f"[{verb} for {asker}, who asked: {question}] {text}"

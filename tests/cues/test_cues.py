@@ -252,3 +252,8 @@ def test_a_long_room_stays_small():
 def test_deciding_needs_no_numpy():
     code = "import sys; from chimein.runtime.cues import Cues; Cues('Ada').hear('sam', 'hi', 0); "
     subprocess.run([sys.executable, "-c", code + "assert 'numpy' not in sys.modules"], check=True)
+
+
+@pytest.mark.parametrize("namesake", ["Ada Lovelace", "Ada_"])
+def test_a_person_with_a_similar_name_does_not_take_the_agents(namesake):
+    assert verdicts([*GROUP, f"{namesake}: morning all", "sam: Ada, what time is it?"]) == {True}

@@ -86,7 +86,9 @@ class Cues:
         """`hear` without the weights, for fitting them."""
         speaker = _key(speaker)
         people = [name for name in self._people() if name != speaker]
-        reading = read(text, {name: name for name in people} | dict.fromkeys(self._names, AGENT))
+        # The agent comes first, so that "Ada" still means it once an Ada Lovelace has spoken.
+        own = dict.fromkeys(self._names, AGENT)
+        reading = read(text, own | {name: name for name in people if name not in own})
         marked = [name for name in map(_key, filter(None, (*mentions, reply_to))) if name != speaker]
         if any(name in self._names for name in marked):
             reading = replace(reading, agent=Use.CALLED)

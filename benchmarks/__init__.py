@@ -1,0 +1,1 @@
+"""chimein beside its peers. Run `python -m benchmarks` from a checkout."""
