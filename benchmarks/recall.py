@@ -68,7 +68,7 @@ async def _recalled(engine: Engine) -> int:
                 *(next(asides) for _ in range(CHATTER_BETWEEN)),
                 ("sam", f"By the way, {statement}."),
             ):
-                stated = [event async for event in await room.say(*line)][0]
+                stated, *_ = [event async for event in await room.say(*line)]
         await _summarised_past(room, stated.seq, list(asides))
         right = 0
         for _, question, word in FACTS:

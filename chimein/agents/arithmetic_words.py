@@ -83,6 +83,8 @@ _PART = re.compile(rf"(?:({_UNIT})[- ])?({'|'.join(_PARTS)})s?(?: of\b|\b)")
 _SHARE = re.compile(r"(\d{1,9})/(\d{1,9})(?= of\b)")
 _OPERATOR = re.compile("|".join(f"({_whole_words(spellings)})" for spellings in _OPERATORS.values()))
 _SKIPPED = re.compile(_whole_words(_FILLER))
+# A model often ends its question with an answer of its own, which is just what cannot be trusted.
+_GUESS = re.compile(r"(?<=[\d)%]) ?[=≈] ?[-$€£]?\d[^=]*$")
 _PERCENT_OF_WHAT = re.compile(r"what per ?cent(?:age)? of (?P<whole>.+) is (?P<part>[^?]+)\??")
 _IS_WHAT_PERCENT = re.compile(r"(?P<part>.+) (?:is what|as a) per ?cent(?:age)? of (?P<whole>[^?]+)\??")
 
@@ -92,6 +94,7 @@ def read(question: str) -> list[Token]:
     if len(question) > MAX_QUESTION:
         raise DelegateError(f"The calculator takes questions of up to {MAX_QUESTION:,} characters.")
     text = " ".join(question.lower().split())
+    text = _GUESS.sub("", text)
     if share := _PERCENT_OF_WHAT.fullmatch(text) or _IS_WHAT_PERCENT.fullmatch(text):
         text = f"100 * ({share['part']}) / ({share['whole']})"
     if unclear := re.search(r"\d+,(?!\d{3}(?!\d))\d+|\d{4,},\d+|\b0,\d+", text):

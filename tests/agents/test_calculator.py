@@ -36,6 +36,7 @@ from chimein.errors import DeclinedError, DelegateError, InputError
         ("remainder when 17 is divided by 5", "= 2"),
         ("square root of 53361", "= 231"),
         ("cube root of -27", "= -3"),
+        ("37.45 * 23 = 867.85", "= 861.35"),
         ("5!", "= 120"),
         ("sqrt(2)", "≈ 1.4142135624"),
         ("2 / 3", "≈ 0.6666666667"),
