@@ -8,13 +8,13 @@ Both sides have the same engine, warm prompt cache and phrase cutter. Run it alo
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from statistics import median
 from typing import Any
 
 import anyio
 
-from chimein import Agent, Room, Runtime
+from chimein import Agent, Event, Room, Runtime
 from chimein.errors import EngineError
 from chimein.runtime.speech.phrases import Phraser
 from chimein.runtime.subscription import Subscription
@@ -42,16 +42,11 @@ QUESTIONS = (
 
 def run(quick: bool) -> dict[str, dict[str, Any]]:
     found = anyio.run(measure, None, QUESTIONS[:3] if quick else QUESTIONS)
-    ours, peer = found["seconds"], found["fixed_wait"]["seconds"]
-    early = found["cut_ins"], found["fixed_wait"]["cut_ins"]
+    ours = found["seconds"]
+    peers = {"voice_latency": found["fixed_wait"], "voice_latency_at_equal_cut_ins": found["careful_wait"]}
     return {
-        "voice_latency": {"ours": ours, "peer": peer, "unit": "s", "ratio": peer / ours},
-        "voice_cut_ins": {
-            "ours": early[0],
-            "peer": early[1],
-            "unit": "turns ended early",
-            "ratio": (early[1] + 1) / (early[0] + 1),  # Either may be 0.
-        },
+        name: {"ours": ours, "peer": peer["seconds"], "unit": "s", "ratio": peer["seconds"] / ours}
+        for name, peer in peers.items()
     }
 
 
@@ -78,7 +73,8 @@ async def measure(model: str | None, questions: tuple[str, ...]) -> dict[str, An
         "seconds": median(ours),
         "cut_ins": cut_ins,
         "fixed_wait": after(FIXED_WAIT),
-        "shortest_fixed_wait_with_as_few_cut_ins": after(max(pauses[cut_ins], REPORTING_LAG)),
+        # The shortest fixed wait that cuts in no more often than we did.
+        "careful_wait": after(max(pauses[cut_ins], REPORTING_LAG)),
     }
 
 
@@ -94,7 +90,7 @@ async def _aloud(room: Room, question: str) -> tuple[float, int]:
         events = room.events()
         for text, pause in _stretches(question):
             await _speak(line, text)
-            ended, cursor = anyio.current_time(), room.events().cursor
+            ended, cursor = anyio.current_time(), room.events().cursor  # What is stored by now came early.
             await anyio.sleep(REPORTING_LAG)
             line.transcript("sam", text)
             line.stopped("sam")
@@ -125,7 +121,7 @@ async def _streaming_call(room: Room, text: str) -> float:
     return anyio.current_time() - began
 
 
-async def _checked(events: Subscription) -> Any:
+async def _checked(events: Subscription) -> AsyncIterator[Event]:
     async for event in events:
         if event.type == "error":
             raise EngineError(event.text)

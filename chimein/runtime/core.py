@@ -19,7 +19,7 @@ from chimein.runtime.signals import (
     Stop,
     Summarise,
     Summarised,
-    VoiceInput,
+    TurnInput,
     Warm,
 )
 from chimein.runtime.speech.control import VoiceControl
@@ -69,6 +69,8 @@ class Core:
     def handle(self, signal: Input, now: float) -> None:
         self._ledger.now = now
         match signal:
+            case _ if self._voice is None and isinstance(signal, TurnInput):
+                self._floor.handle(signal)
             case JobProgressed():
                 self._jobs.progress(signal)
             case JobEnded():
@@ -80,8 +82,6 @@ class Core:
                 voice = self._voice or VoiceControl(self._ledger, self._floor)
                 voice.handle(signal)
                 self._voice = voice if voice.lines else None
-            case _ if not isinstance(signal, VoiceInput):
-                self._floor.handle(signal)
 
     def advance(self, now: float) -> list[Event | Effect]:
         """Do whatever is due, and return everything decided since the last call, in order."""

@@ -14,6 +14,7 @@ from chimein.runtime.policy import AskModel, Situation
 from chimein.runtime.prompt import Heard, Line
 from chimein.runtime.settings import Settings
 from chimein.runtime.speech.overlap import only_halts
+from chimein.runtime.speech.words import QUESTION_MARKS, ends_with
 
 # An asker's very next message is read with their question, unless it is less likely than this to be ours.
 CONTINUATION = 0.05
@@ -68,8 +69,6 @@ class Seat:
     def __init__(self, agent: Agent, others: Sequence[str], settings: Settings, longest_line: int) -> None:
         self.agent = agent
         self.names = (agent.name, *agent.aliases)
-        self.cut_off = False
-        """Whether it has just been stopped, so that a spoken "stop" is no new request."""
         self.talkativeness = settings.talkativeness if agent.talkativeness is None else agent.talkativeness
         self.inbox: deque[Item] = deque()
         self.lines: list[Line] = []
@@ -91,10 +90,8 @@ class Seat:
                 cue = self._cues.hear(
                     fact.speaker, fact.text, fact.at, reply_to=fact.reply_to, mentions=fact.mentions
                 )
-                if self.cut_off and fact.aloud and only_halts(fact.text, self.names):
+                if fact.aloud and self._is_told_to_stop(fact.text):
                     cue = Cue(0.0, False, (TOLD_TO_STOP,))
-                else:
-                    self.cut_off = False
                 item = Item(fact, fact.speaker, cue, origins)
             case Response() | Delegation():
                 item = Item(fact, fact.agent, self._cues.hear(fact.agent, fact.text, fact.at), origins)
@@ -118,7 +115,6 @@ class Seat:
     def act(self, fact: Silence | Response | Delegation) -> None:
         self.deal_with(fact.upto)
         if isinstance(fact, Silence) and not fact.by_model:
-            self.cut_off |= fact.cause == TOLD_TO_STOP
             return
         self.lines.append(prompt.own_line(fact))
         self.unread_tokens = 0
@@ -140,7 +136,6 @@ class Seat:
                 self.dismiss(item, f"{speech.agent} was interrupted")
         if own:
             self.replies = (*self.replies[:-1], speech.text)
-        self.cut_off = True
 
     def preview(self, messages: Sequence[Message]) -> Batch | None:
         """The next batch, were these messages to arrive. The seat stays as it is."""
@@ -176,6 +171,11 @@ class Seat:
         if lead:
             return Batch(items[:end], lead)
         return Batch(items, items[-1]) if items else None
+
+    def _is_told_to_stop(self, text: str) -> bool:
+        """After a question of the agent's, "cancel" or "wait" may be the answer."""
+        asked = bool(self.replies) and ends_with(self.replies[-1], QUESTION_MARKS)
+        return not asked and only_halts(text, self.names)
 
     def _judge(self, item: Item) -> None:
         if item.verdict is not None:

@@ -14,6 +14,7 @@ from chimein.runtime.subscription import Subscription
 from chimein.server.lobby import Lobby, OpenRoom
 from chimein.server.refusals import EXPECTED, explain
 from chimein.server.rooms import Cursor, NewMessage, RoomName
+from chimein.voice import wire
 
 SUBPROTOCOL = "chimein"
 RECONNECT = 1012
@@ -29,11 +30,16 @@ class Cancel(BaseModel):
 
 
 def _tag(value: Any) -> str:
-    return str(value.get("type", "message")) if isinstance(value, dict) else "message"
+    kind = str(value.get("type", "message")) if isinstance(value, dict) else "message"
+    return "voice" if kind in wire.TYPES else kind
 
 
-Incoming = Annotated[NewMessage, Tag("message")] | Annotated[Cancel, Tag("cancel")]
-"""What a client may send. Each kind has a `deliver` method."""
+Incoming = (
+    Annotated[NewMessage, Tag("message")]
+    | Annotated[Cancel, Tag("cancel")]
+    | Annotated[wire.VoiceMessage, Tag("voice")]
+)
+"""What a client may send."""
 
 _INCOMING: TypeAdapter[Incoming] = TypeAdapter(Annotated[Incoming, Discriminator(_tag)])
 
@@ -51,24 +57,39 @@ def routes(lobby: Lobby) -> APIRouter:
                 # A cursor from before the room was deleted would hide the new room's first events.
                 events = visited.room.events(min(after, visited.room.events().cursor), reasoning=reasoning)
                 await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope["subprotocols"] else None)
-                await _converse(socket, lobby, visited, events)
+                with wire.RemoteLine(visited.room) as line:
+                    await _converse(socket, lobby, visited, events, line)
         finally:
             lobby.sockets -= 1
 
     return router
 
 
-async def _converse(socket: WebSocket, lobby: Lobby, visited: OpenRoom, events: Subscription) -> None:
+async def _converse(
+    socket: WebSocket, lobby: Lobby, visited: OpenRoom, events: Subscription, line: wire.RemoteLine
+) -> None:
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(_send_events, socket, visited, events)
         while (frame := await socket.receive())["type"] == "websocket.receive":
             incoming = None
             try:
                 incoming = _INCOMING.validate_json(frame.get("text") or frame.get("bytes") or "")
-                await incoming.deliver(lobby, visited)
+                await _deliver(incoming, lobby, visited, line)
             except EXPECTED as error:
                 await _send_error(socket, visited, error, id=getattr(incoming, "id", None))
         tasks.cancel_scope.cancel()
+
+
+async def _deliver(incoming: Incoming, lobby: Lobby, visited: OpenRoom, line: wire.RemoteLine) -> None:
+    if isinstance(incoming, NewMessage | Cancel):
+        await incoming.deliver(lobby, visited)
+        return
+    if isinstance(incoming, wire.Words):  # They will be stored, so they count as a message does.
+        lobby._reserve(visited.room.name)
+        if lobby.draining or not visited.allowance.take():
+            raise RoomBusyError("The room is taking no more transcripts for now.")
+    line.take(incoming)
+    await anyio.lowlevel.checkpoint()  # A flood still lets the rooms run.
 
 
 async def _send_events(socket: WebSocket, visited: OpenRoom, events: Subscription) -> None:

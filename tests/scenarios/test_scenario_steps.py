@@ -193,7 +193,7 @@ def test_real_code_that_hangs_times_out(scenario_file, monkeypatch):
     ("step", "message"),
     [
         ("expct: silence", "unknown key 'expct'. The nearest is 'expect'"),
-        ("speech: {speaker: sam}", "unknown key 'speech'"),
+        ("speach: {speaker: sam}", "unknown key 'speach'"),
         ("expect: respnse", "unknown event type 'respnse'. The nearest is 'response'"),
         ("expect: {type: response, contain: a}", "The nearest is 'contains'"),
         ("expect: {type: response, speaker: Ada}", "unknown key 'speaker'"),

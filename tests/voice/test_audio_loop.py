@@ -117,7 +117,9 @@ async def test_two_people_with_real_models(tmp_path):
     source = record(tmp_path / "in.wav", sounds, 44100, 2)
     parts = Parts(Whisper(names=["Ada", "Sam", "Lee"]), Espeak())
     async with Runtime() as runtime:
-        room = await runtime.room("kitchen", [Agent("Ada", "Give recipes step by step.")])
+        room = await runtime.room(
+            "kitchen", [Agent("Ada", "Give a whole recipe at once, in several sentences.")]
+        )
         with audio.open_recording(source, tmp_path / "out.wav") as recording:
             await converse(room, recording, parts, ["sam", "lee"])
         facts = await runtime.journal.read("kitchen", limit=-1)

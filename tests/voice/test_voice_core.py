@@ -138,6 +138,27 @@ def test_an_answer_that_has_not_begun_waits_for_side_talk():
     assert [e.type for e in room.of(Event) if e.type in ("pause", "resume", "stop")] == ["pause", "resume"]
 
 
+def test_a_backchannel_that_runs_into_the_reply_can_still_interrupt_it():
+    room = Driver()
+    room.say("Ada, how do I make a cake?")
+    room.wait(1)
+    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "okay", False))
+    room.write(f"</response> {RECIPE}")
+    room.wait(1)
+    room.send(s.Transcript("sam", "okay actually", False))
+    assert [cut.heard for cut in room.of("interrupted")] == ["Heat the"]
+
+
+@pytest.mark.parametrize(("reply", "turns"), [("Bake it.", 1), ("Shall I go on or stop?", 2)])
+def test_a_late_stop_needs_no_answer_unless_it_is_one(reply, turns):
+    room = Driver()
+    room.begin_reply(reply)
+    room.wait(5)
+    room.say("Stop.")
+    room.wait(1)
+    assert len(room.of(s.Think)) == turns
+
+
 def test_every_prompt_holds_only_what_was_heard_also_after_a_summary_and_a_restart():
     room = Driver(Agent("Ada"), Agent("Bob"), history_tokens=60)
     for _ in range(4):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import count
 
+from chimein.runtime.draft import Draft
 from chimein.runtime.events import Delegation, Delta, Halt, Message, Pause, Response, Resume
 from chimein.runtime.floor import Floor
 from chimein.runtime.ledger import Ledger
@@ -193,13 +194,19 @@ class VoiceControl:
         move(*arguments)
         text = "".join(output.text for output in outbox[before:] if isinstance(output, Delta))
         if draft and text and self.reply is None:
-            reported = any(line.reports_playback for line in self.lines)
-            self.reply = Reply(draft, Playback(self._pace, reported=reported), self._phrase_numbers)
+            self._begin_reply(draft)
         if self.reply and self.reply.draft is draft:
             facts = (output for output in outbox[before:] if isinstance(output, Response | Delegation))
             self.reply.fact = next(facts, None)
             self.reply.say(text, self._ledger)
             self._end_reply_if_over()
+
+    def _begin_reply(self, draft: Draft) -> None:
+        reported = any(line.reports_playback for line in self.lines)
+        self.reply = Reply(draft, Playback(self._pace, reported=reported), self._phrase_numbers)
+        for utterance in self._utterances:
+            if utterance.harmless:
+                utterance.run_into(self.reply)
 
     def _pause(self, paused: bool) -> None:
         if (reply := self._playing) and self._can_pause and paused != reply.playback.paused:

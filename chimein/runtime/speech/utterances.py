@@ -30,6 +30,8 @@ class Utterance:
     over: Reply | None
     first_word: int
     """Where `over` had got to."""
+    played_before: str = ""
+    """The end of a reply that it overlapped before `over`."""
     final: str = ""
     partial: str = ""
     speaking: bool = True
@@ -57,6 +59,12 @@ class Utterance:
     def claims_floor(self) -> bool:
         return bool(self.text) and not self.harmless
 
+    def run_into(self, reply: Reply) -> None:
+        """A reply has begun during a backchannel or an echo, which may yet turn into an interruption."""
+        if self.over:
+            self.played_before = self.over.playback.text(self.first_word - ECHO_MARGIN)
+        self.over, self.first_word = reply, 0
+
     def judge(self, now: float, *, complete: bool) -> None:
         if not self.overlaps or not (text := self.text):
             self.harmless = False
@@ -66,9 +74,9 @@ class Utterance:
             playback = self.over.playback
             place = playback.words_heard(now)
             nearby = playback.text(self.first_word - ECHO_MARGIN, place + ECHO_MARGIN) if place else ""
-            self.harmless = is_echo(nearby, text, complete=complete) or not takes_floor(
-                playback.text(end=place), text, complete=complete
-            )
+            self.harmless = is_echo(
+                f"{self.played_before} {nearby}", text, complete=complete
+            ) or not takes_floor(playback.text(end=place), text, complete=complete)
 
 
 class Utterances:
