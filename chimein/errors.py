@@ -22,7 +22,11 @@ class EngineError(ChimeinError):
     """The model could not be loaded, reached or run."""
 
 
-class ContextOverflowError(EngineError):
+class RefusedRequestError(EngineError):
+    """The engine works, but will not take this request."""
+
+
+class ContextOverflowError(RefusedRequestError):
     """A prompt does not fit in the model's context."""
 
 

@@ -70,6 +70,8 @@ class Config(File):
     """Who decides whether to speak: `blend`, `model`, `cues`, or a policy as `module:function`."""
     talkativeness: float | None = Field(default=None, ge=0, le=1)
     """From 0 (only when asked) to 1."""
+    group: bool | None = None
+    """Whether others are there even if they have not spoken."""
     weights: str | None = None
     """A file of cue weights from `chimein fit`."""
     history_tokens: int | None = None

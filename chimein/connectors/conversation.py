@@ -95,7 +95,9 @@ class Conversation:
 
     async def _opened(self) -> Room:
         if self._room is None or self._room.closed:
-            self._room = await self._runtime.room(self._channel.room, self._agents)
+            self._room = await self._runtime.room(
+                self._channel.room, self._agents, group=not self._channel.private
+            )
             self._tasks.start_soon(self._relay, self._room, self._room.events())
         return self._room
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import anyio
 import httpx2
 
-from chimein.errors import ContextOverflowError, EngineError, InputError
+from chimein.errors import ContextOverflowError, EngineError, InputError, RefusedRequestError
 from chimein.log import log
 
 T = TypeVar("T")
@@ -156,4 +156,6 @@ class Server:
             return EngineError(f"{self.label} answered HTTP {status}. Put its key in CHIMEIN_MODEL_API_KEY.")
         if status in (404, 405, 501):
             return NotFoundError(text)
+        if status in (400, 413, 422):
+            return RefusedRequestError(text)
         return _PassingError(text) if status in (408, 429) or status >= 500 else EngineError(text)

@@ -51,7 +51,7 @@ class ScriptedEngine(Engine):
 
     async def generate(self, request: Request, emit: Emit) -> bool:
         if request.priority is Priority.BACKGROUND:
-            raise EngineError("A scripted engine writes no summaries.")
+            return True  # No summary.
         self.requests.append(request)
         if not self.unused:
             raise EngineError(f"The script has no output left for request {len(self.requests)}.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from chimein import parsers
 from chimein.engines.base import Emit, Engine, Request
-from chimein.errors import ContextOverflowError, EngineError
+from chimein.errors import ContextOverflowError, EngineError, RefusedRequestError
 from chimein.prompts.template import ChatTemplate
 
 EmitIds = Callable[[Sequence[int]], None]
@@ -79,7 +79,7 @@ class TokenEngine(Engine):
     def _render(self, request: Request) -> tuple[str, str | None]:
         """The prompt, and the text that opens its answer; None where the model has to reason first."""
         if request.has_images:
-            raise EngineError("Images need a vision model behind a server. Give its URL.")
+            raise RefusedRequestError("Images need a vision model behind a server. Give its URL.")
         template = self.template
         prompt = template.render(request.messages, request.tools, request.thinking)
         if parsers.may_reason(template.format, template.source, prompt):

@@ -62,7 +62,8 @@ class Draft:
         said = _figures(text)
         answers = _figures(re.split("[=≈]", self.result.text)[-1]) or _figures(self.result.text)
         answers = answers - _figures(self.result.question) or answers
-        known = _figures(f"{self.result.text} {self.result.question} {self.result.asker}")
+        # The question is the model's own, so after a failure it vouches for nothing.
+        known = _figures(f"{self.result.text} {self.result.question * self.result.ok} {self.result.asker}")
         return said <= known and bool(said & answers or not self.result.ok)
 
     def _figures_matter(self) -> bool:

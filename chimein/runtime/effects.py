@@ -9,11 +9,18 @@ import anyio
 
 from chimein import parsers
 from chimein.actions import RESPONSE, SILENCE
-from chimein.agents import Job
+from chimein.agents import Agent, Job
 from chimein.agents.agent import well_formed
-from chimein.agents.routing import choose_delegate
+from chimein.agents.resource import first_cause
+from chimein.agents.routing import choose_delegate, warm_router
 from chimein.engines import Engine, Request
-from chimein.errors import ChimeinError, ContextOverflowError, DeclinedError, DelegateError
+from chimein.errors import (
+    ChimeinError,
+    ContextOverflowError,
+    DeclinedError,
+    DelegateError,
+    RefusedRequestError,
+)
 from chimein.log import log
 from chimein.runtime.events import Outcome
 from chimein.runtime.signals import (
@@ -37,21 +44,22 @@ MAX_RESULT_CHARACTERS = 1_000_000
 
 async def think(engine: Engine, work: Think, post: Post) -> None:
     def relay(event: parsers.Event) -> None:
+        engine.usage.last_error = None
         if isinstance(event, parsers.Content | parsers.Reasoning):
             post(Generated(work.turn, well_formed(event.text), isinstance(event, parsers.Reasoning)))
 
     request = work.request
     try:
-        engine.usage.last_error = None
         if work.needs is not None and (scores := await engine.score(request, (RESPONSE, SILENCE))):
+            engine.usage.last_error = None
             post(Scored(work.turn, scores[0]))
             if scores[0] < work.needs:
                 post(Generated(work.turn, SILENCE))
                 return
             request = replace(request, start=RESPONSE)
         post(Finished(work.turn, await engine.generate(request, relay)))
-    except ContextOverflowError as error:
-        post(Failed(work.turn, describe(error), overflow=True))
+    except RefusedRequestError as error:  # The engine itself is well.
+        post(Failed(work.turn, describe(error), isinstance(error, ContextOverflowError)))
     except Exception as error:
         engine.usage.last_error = describe(error)
         post(Failed(work.turn, engine.usage.last_error))
@@ -96,8 +104,14 @@ async def warm(engine: Engine, request: Request) -> None:
         log.debug("warming_failed", error=type(error).__name__)
 
 
+async def prepare_routing(agent: Agent) -> None:
+    try:
+        await warm_router(agent)
+    except Exception as error:  # As above.
+        log.debug("warming_failed", error=type(error).__name__)
+
+
 def describe(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_cause(error)
     text = str(error) if isinstance(error, ChimeinError) else f"{type(error).__name__}: {error}"
     return well_formed(text[:2000])

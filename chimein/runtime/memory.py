@@ -3,7 +3,6 @@
 from chimein import parsers
 from chimein.agents.agent import well_formed
 from chimein.engines import Engine, Priority, Request
-from chimein.errors import EngineError
 from chimein.log import log
 from chimein.prompts.escaping import quote, quote_name
 from chimein.runtime.prompt import Line, estimate_tokens, message
@@ -18,6 +17,10 @@ _TASK = (
 )
 
 
+class _NoNotesError(Exception):
+    """The model had nothing to say."""
+
+
 async def remember(engine: Engine, work: Summarise) -> tuple[str, ...]:
     """The memory with a note on the conversation, within its bound. If the model fails, it is unchanged."""
     transcript = "\n".join(f"{quote_name(speaker)}: {quote(text)}" for speaker, text in work.conversation)
@@ -25,6 +28,8 @@ async def remember(engine: Engine, work: Summarise) -> tuple[str, ...]:
         notes = (*work.memory, await _note(engine, transcript, work.frames))
         while len(notes) > 1 and sum(map(estimate_tokens, notes)) > min(MEMORY_TOKENS, engine.context // 8):
             notes = (await _note(engine, quote("\n".join(notes[:2]))), *notes[2:])
+    except _NoNotesError:
+        return work.memory
     except Exception as error:
         log.warning("summary_failed", error=type(error).__name__)
         return work.memory
@@ -43,4 +48,4 @@ async def _note(engine: Engine, text: str, frames: tuple[str, ...] = ()) -> str:
     )
     if note := parsers.collect(events).content.strip():
         return well_formed(note)
-    raise EngineError("The model wrote no notes.")
+    raise _NoNotesError

@@ -182,9 +182,14 @@ class Room:
             await self._stepped.wait()
 
     async def warm(self) -> None:
-        """Have the engine read the agents' prompts now, so that the first answer comes sooner."""
+        """Read the agents' prompts and load their routers now, so that the first answer comes sooner."""
+        await self._read_ahead()
+        for agent in self.agents:
+            await effects.prepare_routing(agent)
+
+    async def _read_ahead(self, summarised: Summarised | None = None) -> None:
         for agent in self._core.state.seats:
-            await effects.warm(self._engine, self._core.prompt_ahead(agent))
+            await effects.warm(self._engine, self._core.prompt_ahead(agent, summarised))
 
     async def aclose(self) -> None:
         """Store what is in hand, and stop. The room can be opened again."""
@@ -311,7 +316,7 @@ class Room:
                 self._spawn(id(effect), lambda: self._summarise(effect))
             case Warm():
                 self._stop("warm")
-                self._spawn("warm", self.warm)
+                self._spawn("warm", self._read_ahead)
             case Prefill():
                 self._stop("warm")
                 self._spawn("warm", lambda: effects.warm(self._engine, effect.request))
@@ -320,8 +325,7 @@ class Room:
 
     async def _summarise(self, work: Summarise) -> None:
         done = Summarised(work.upto, await memory.remember(self._engine, work))
-        for agent in self._core.state.seats:
-            await effects.warm(self._engine, self._core.prompt_ahead(agent, done))
+        await self._read_ahead(done)
         self._post(done)
 
     def _spawn(self, key: int | str, work: Callable[[], Awaitable[None]]) -> None:

@@ -80,7 +80,9 @@ class Seat:
         """How much of `lines` the engine has not been shown."""
         self._settings = settings
         self._longest_line = longest_line
-        self._cues = Cues(agent.name, aliases=agent.aliases, weights=settings.weights, others=others)
+        self._cues = Cues(
+            agent.name, aliases=agent.aliases, weights=settings.weights, others=others, group=settings.group
+        )
 
     def hear(self, fact: Heard, origins: frozenset[int]) -> Item:
         match fact:

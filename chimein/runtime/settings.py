@@ -47,6 +47,8 @@ class Settings:
 
     decide: str | Policy = "blend"
     talkativeness: float = 0.5
+    group: bool = False
+    """Whether others are there even if they have not spoken, so that a lone speaker is not alone."""
     weights: Weights | None = None
     """Cue weights from `chimein fit`, in place of those that ship."""
     history_tokens: int = 2048

@@ -47,11 +47,10 @@ def wire():
 
 
 async def test_the_bots_name_on_the_network_calls_the_agent(wire):
-    async with running(wire, ["</response> Hello.", "</response> Noon."]):
-        await wire.say("lee", "hello")
-        await wire.replies(1)
+    async with running(wire, ["</response> Noon."]):
+        await wire.say("lee", "back in a bit")
         await wire.say("sam", "helper, what time is it?")
-        assert await wire.replies(2) == ["Hello.", "Noon."]
+        assert await wire.replies(1) == ["Noon."]
 
 
 async def test_a_replayed_message_changes_nothing(wire):

@@ -257,3 +257,9 @@ def test_deciding_needs_no_numpy():
 @pytest.mark.parametrize("namesake", ["Ada Lovelace", "Ada_"])
 def test_a_person_with_a_similar_name_does_not_take_the_agents(namesake):
     assert verdicts([*GROUP, f"{namesake}: morning all", "sam: Ada, what time is it?"]) == {True}
+
+
+def test_the_first_speaker_in_a_group_is_not_alone():
+    line = ["sam: anyone up for lunch later"]
+    assert play(line).direct
+    assert not play(line, cues=Cues("Ada", group=True)).direct

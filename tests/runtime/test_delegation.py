@@ -37,8 +37,9 @@ async def test_people_hear_the_figure_unchanged(open_room, telling, heard):
     assert "".join(event.text for event in events if event.type == "delta") == f"Let me check.{heard}"
 
 
-async def test_a_failure_is_not_covered_with_an_invented_figure(open_room):
-    script = ["</response> Hm. </delegation> 5 / 0", "</response> It is 12."]
+@pytest.mark.parametrize("question", ["5 / 0", "5 / 0 = 12"])
+async def test_a_failure_is_not_covered_with_an_invented_figure(open_room, question):
+    script = [f"</response> Hm. </delegation> {question}", "</response> It is 12."]
     async with open_room(script, Agent("Ada", delegates=[calculator])) as room:
         assert (await settle(room))[-1].text == "That divides by zero, so it has no answer."
 

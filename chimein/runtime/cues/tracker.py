@@ -38,9 +38,10 @@ class Observation:
 
 
 class Cues:
-    """Give it every line of the room in order. `others` names the room's other agents."""
+    """Give it every line of the room in order. `others` names the room's other agents, and
+    `group` says that people are there who have not spoken."""
 
-    __slots__ = ("_names", "_others", "_past", "_weights")
+    __slots__ = ("_group", "_names", "_others", "_past", "_weights")
 
     def __init__(
         self,
@@ -49,10 +50,12 @@ class Cues:
         aliases: Sequence[str] = (),
         weights: Weights | None = None,
         others: Sequence[str] = (),
+        group: bool = False,
     ) -> None:
         self._names = tuple(map(_key, (name, *aliases)))
         self._others = tuple(map(_key, others))
         self._weights = weights
+        self._group = group
         self._past: tuple[Line, ...] = ()
 
     def hear(
@@ -102,7 +105,7 @@ class Cues:
         ruling = _rule(
             reading,
             only_speaker=not people,
-            alone=not people and self._still_alone(reading),
+            alone=not people and not self._group and self._still_alone(reading),
             awaits_answer=features.awaits_answer(described),
         )
         self._remember(line)
