@@ -19,10 +19,10 @@ def history(
     """Print a room's stored events."""
     import anyio
 
-    from chimein.runtime.journal import Journal
+    from chimein.runtime.stores import open_journal
 
     async def read() -> None:
-        async with Journal(options.store_path(store), create=False) as journal:
+        async with open_journal(options.store_path(store), create=False) as journal:
             if not (page := await journal.read(room, limit=-1) if scenario else await journal.read(room)):
                 rooms = ", ".join(map(repr, (await journal.rooms())[:20])) or "none"
                 raise InputError(f"The store has no room {room!r}. Its rooms: {rooms}.")

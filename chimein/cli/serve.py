@@ -40,7 +40,7 @@ def serve(
     """Serve rooms over HTTP and WebSocket, with a page to join them. CHIMEIN_API_KEY sets the bearer key."""
     import anyio
 
-    from chimein.server import Access, Limits, Lobby, joyai, listener
+    from chimein.server import Access, Limits, joyai, listener
 
     access = Access(os.environ.get("CHIMEIN_API_KEY", "").strip() or None, origins or ())
     given: dict[str, Any] = {"max_rooms": max_rooms, "max_open_rooms": max_open_rooms, "rate": rate}
@@ -53,7 +53,7 @@ def serve(
                 settings["decide"] = wanted.decide
             agents = [joyai.adapt(agent) for agent in agents] if preset else agents
             async with (
-                Lobby(runtime, agents, limits, **settings) as lobby,
+                _lobby_for(wanted.store)(runtime, agents, limits, **settings) as lobby,
                 anyio.create_task_group() as tasks,
             ):
                 tasks.start_soon(_warm, lobby)
@@ -66,6 +66,17 @@ def serve(
     # The address comes first, so that a bad one is reported before a long download.
     with listener.bind(host, port, access) as bound:
         anyio.run(run, backend_options={"use_uvloop": find_spec("uvloop") is not None})
+
+
+def _lobby_for(store: str | None) -> type[Lobby]:
+    from chimein.runtime.stores import is_url
+    from chimein.server import Lobby
+
+    if not is_url(store):
+        return Lobby
+    from chimein.cluster.node import Node
+
+    return Node
 
 
 async def _warm(lobby: Lobby) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import anyio
 
 from chimein.engines.base import Engine
+from chimein.engines.pool import EnginePool
 from chimein.engines.token_level import load_template
 from chimein.errors import EngineError, InputError
 from chimein.log import log
@@ -25,12 +26,15 @@ async def open_engine(
 
     Without a URL, `auto` is vLLM where it is installed and there is a CUDA device, and otherwise
     transformers. With one, it is token level for a vLLM server and `chat` for any other. `options` go to
-    the engine that is chosen.
+    the engine that is chosen. Several URLs, with commas between them, make an `EnginePool`.
     """
     if backend not in (allowed := ("auto", "vllm", "chat" if url else "transformers")):
         raise InputError(
             f"{'With' if url else 'Without'} a URL, backend is one of {allowed}, not {backend!r}."
         )
+    if url and "," in url:
+        urls = list(dict.fromkeys(each.strip() for each in url.split(",")))
+        return await EnginePool(urls, partial(_connect, model=model, backend=backend, **options)).open()
     if url:
         return await _connect(url, model, backend, **options)
     return await anyio.to_thread.run_sync(partial(_load, model, backend, **options), abandon_on_cancel=True)

@@ -15,21 +15,21 @@ from chimein.agents.agent import check_name
 from chimein.engines import Engine, open_engine
 from chimein.errors import InputError, RoomClosedError
 from chimein.runtime.core import Core
-from chimein.runtime.journal import Journal
 from chimein.runtime.room import Room
 from chimein.runtime.settings import Settings
+from chimein.runtime.stores import Store, open_journal
 
 
 class Runtime(anyio.AsyncContextManagerMixin):
     """Use it with `async with`, which loads the model and opens the store.
 
     `model` is a Hugging Face name, a folder, the name of a model at `url`, or an open `Engine`, which
-    stays the caller's to close. `store` is a SQLite file; without one, rooms last as long as the runtime.
-    Other keywords are the fields of `Settings`.
+    stays the caller's to close. `store` is a SQLite file or a NATS URL; without one, rooms last as long as
+    the runtime. Other keywords are the fields of `Settings`.
     """
 
     engine: Engine
-    journal: Journal
+    journal: Store
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
         async with AsyncExitStack() as stack:
             # The store comes first, so that a bad path is reported before a long download.
-            self.journal = await stack.enter_async_context(Journal(self._store))
+            self.journal = await stack.enter_async_context(open_journal(self._store))
             if isinstance(self._model, Engine):
                 self.engine = self._model
             else:
@@ -88,7 +88,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
             if room:
                 await room.aclose()
             core = Core(name, agents or (), replace(self.settings, **settings), self.engine.context)
-            room = Room(name, core, self.engine, self.journal, self._tasks)
+            room = Room(name, core, self.engine, self.journal, self._tasks)  # type: ignore[arg-type]
             await room.start()
             self._rooms[name] = room
             return room

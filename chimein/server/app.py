@@ -56,6 +56,7 @@ def create_app(lobby: Lobby, access: Access | None = None) -> FastAPI:
         app.include_router(routes(lobby), responses=_REFUSALS, dependencies=bearer)
     app.include_router(sockets.routes(lobby))
     app.mount("/page", StaticFiles(directory=PAGE_FOLDER))
+    lobby.extend(app)
     # For bodies of no stated length. Outside the guard, it would replace the guard's clearer refusal.
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.add_middleware(Guard, access=access)
@@ -92,6 +93,8 @@ async def _health(lobby: Lobby) -> tuple[str, str | None]:
     engine, failed_at = lobby.runtime.engine, lobby.metrics.failed_at
     if lobby.draining:
         return "draining", None
+    if not lobby.reaches_store:
+        return "store_down", None
     try:
         with anyio.fail_after(CHECK_SECONDS):
             await engine.check()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import anyio
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 
 from chimein.agents import Agent
@@ -68,6 +69,13 @@ class Lobby(anyio.AsyncContextManagerMixin):
             self._tasks.start_soon(self._unload_idle_rooms)
             yield self
             self._tasks.cancel_scope.cancel()
+
+    def extend(self, app: Starlette) -> None:
+        """A cluster's node adds its middleware here, inside the guard."""
+
+    @property
+    def reaches_store(self) -> bool:
+        return True
 
     @asynccontextmanager
     async def visit(self, name: str, *, as_session: bool = False) -> AsyncIterator[OpenRoom]:

@@ -1,0 +1,146 @@
+"""A lobby that shares its rooms with the other nodes."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import Self
+
+import anyio
+from starlette.applications import Starlette
+
+from chimein.cluster import relay
+from chimein.cluster.claims import Claims
+from chimein.cluster.leases import RENEW_SECONDS, Leases
+from chimein.cluster.links import Switchboard
+from chimein.engines.pool import affinity
+from chimein.errors import ChimeinError, InputError, RoomClosedError
+from chimein.log import log
+from chimein.runtime.jetstream.journal import JetStreamJournal
+from chimein.server.lobby import Lobby, OpenRoom
+
+ROOMS_AT_ONCE = 16
+SWEEPS_BEFORE_RELEASE = 4
+
+
+class Node(Lobby):
+    """A room runs on the node that is first asked for it, until it unloads or the node's lease lapses."""
+
+    @asynccontextmanager
+    async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        if not isinstance(journal := self.runtime.journal, JetStreamJournal):
+            raise InputError("A node needs a NATS store.")
+        self._journal = journal
+        self._leases = Leases(journal.connection)
+        self._claims = Claims(journal.connection, self._leases)
+        self._board = Switchboard(journal.connection, self._leases)
+        self._to_resume: set[str] = set()
+        await self._claims.open()
+        await self._leases.open()
+        async with (
+            super().__asynccontextmanager__(),
+            self._board.answering(lambda link: relay.answer(self._app, link)),
+            anyio.create_task_group() as tasks,
+        ):
+            for duty in (self._leases.keep, self._leases.watch, self._adopt_orphans, self._sweep):
+                tasks.start_soon(duty)
+            yield self
+            tasks.cancel_scope.cancel()
+
+    def extend(self, app: Starlette) -> None:
+        self._app = app
+        app.add_middleware(relay.Relay, board=self._board, locate=self._locate)
+
+    @property
+    def reaches_store(self) -> bool:
+        return self._journal.connection.client.is_connected
+
+    async def resume(self, name: str) -> None:
+        """An unfinished room keeps its claim, so it is adopted without being asked for."""
+
+    async def _locate(self, room: str) -> str | None:
+        if self.draining and room not in self._claims.held:
+            raise RoomClosedError("The server is shutting down.")
+        if self._leases.steady and room in self._claims.held:
+            return None
+        if (owner := await self._claims.settle(room)) != self._leases.me:
+            return owner
+        await self._journal.last_seq(room)  # Rooms load one at a time, so read its index first.
+        return None
+
+    async def _load(self, name: str, as_session: bool) -> OpenRoom:
+        if await self._claims.settle(name) != self._leases.me:
+            await self._unload(name)
+            raise RoomClosedError(f"The room {name!r} has moved to another node. Try again.")
+        return await super()._load(name, as_session)
+
+    async def _adopt_orphans(self) -> None:
+        """When nodes come or go, check this node's own claims and its share of the rest."""
+        seen = None
+        while True:
+            await anyio.sleep(RENEW_SECONDS / 2)
+            me, live = self._leases.me, self._leases.live | {self._leases.me}
+            if (
+                self._leases.steady
+                and not self.draining
+                and (view := (live, self._leases.unbroken_since)) != seen
+            ):
+                with suppress(ChimeinError):
+                    claimed = await self._claims.rooms()
+                    share = [room for room in claimed if max(live, key=lambda n: affinity(room, n)) == me]
+                    if (
+                        await _for_each({*share, *self._claims.held}, self._check_claim)
+                        and self._leases.steady
+                    ):
+                        seen = view
+
+    async def _check_claim(self, room: str) -> None:
+        if await self._claims.settle(room) == self._leases.me and room not in self.open:
+            self._to_resume.add(room)
+
+    async def _sweep(self) -> None:
+        unused: dict[str, int] = {}
+        while not self.draining:
+            self._to_resume |= {name for name, each in self.open.items() if self._is_outdated(name, each)}
+            await _for_each(self._to_resume, self._reopen)
+            # A request gets a moment between claiming a room and opening it.
+            unused = {room: unused.get(room, 0) + 1 for room in self._claims.held if room not in self.open}
+            await _for_each((room for room in unused if unused[room] > SWEEPS_BEFORE_RELEASE), self._release)
+            await anyio.sleep(RENEW_SECONDS / 2)
+
+    def _is_outdated(self, name: str, opened: OpenRoom) -> bool:
+        """Whether the room has moved, or the journal may hold something that it has not heard."""
+        if name not in self._claims.held or name in self._journal.in_doubt:
+            return True
+        return opened.room.idle and self._journal.last_seen(name) > opened.room.events().cursor
+
+    async def _reopen(self, room: str) -> None:
+        is_mine = await self._claims.settle(room) == self._leases.me and await self._journal.last_seq(room)
+        async with self._changing:
+            opened = self.open.get(room)
+            if not self.draining and (opened is None or self._is_outdated(room, opened)):
+                await self._unload(room)
+                if is_mine:
+                    await self._load(room, as_session=bool(opened and opened.session))
+        self._to_resume.discard(room)
+
+    async def _release(self, room: str) -> None:
+        async with self._changing:
+            if not (self.draining or room in self.open or room in self._to_resume):
+                await self._claims.release(room)
+
+
+async def _for_each(rooms: Iterable[str], act: Callable[[str], Awaitable[None]]) -> bool:
+    """Returns whether it worked for all of them."""
+    waiting, failed = list(rooms), []
+
+    async def work() -> None:
+        while waiting:
+            try:
+                await act(room := waiting.pop())
+            except ChimeinError as error:
+                failed.append(room)
+                log.info("room_upkeep_failed", room=room, because=str(error))
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(min(ROOMS_AT_ONCE, len(waiting))):
+            tasks.start_soon(work)
+    return not failed

@@ -1,0 +1,137 @@
+"""Several servers of one model, as one engine."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Self, TypeVar
+from uuid import uuid4
+
+import anyio
+
+from chimein import parsers
+from chimein.engines.base import Emit, Engine, Request
+from chimein.errors import ContextOverflowError, EngineError
+from chimein.log import log
+
+T = TypeVar("T")
+
+REST_SECONDS = 30.0
+
+
+def affinity(key: str, member: str) -> bytes:
+    """Give each key to the member with the highest. If a member leaves, only its own keys move."""
+    return sha256(f"{member}\n{key}".encode()).digest()
+
+
+@dataclass(slots=True)
+class _Member:
+    url: str = field(repr=False)
+    engine: Engine | None = None
+    rests_until: float = 0.0
+    connecting: anyio.Lock = field(default_factory=anyio.Lock)
+
+
+class EnginePool(Engine):
+    """A room sticks to one server, which has its cache, and uses another while that one is failing."""
+
+    def __init__(self, urls: Sequence[str], connect: Callable[[str], Awaitable[Engine]]) -> None:
+        self._members = [_Member(url) for url in urls]
+        self._connect = connect
+
+    async def open(self) -> Self:
+        """One server must be up. The others join when they are."""
+        try:
+            engines = await self._reachable()
+            if len(names := {engine.name for engine in engines}) > 1:
+                raise EngineError(f"The servers must serve one model, not {' and '.join(sorted(names))}.")
+        except BaseException:
+            with anyio.CancelScope(shield=True):
+                await self.aclose()
+            raise
+        self.name, self.context = engines[0].name, min(engine.context for engine in engines)
+        return self
+
+    async def generate(self, request: Request, emit: Emit) -> bool:
+        began = False
+
+        def pass_on(event: parsers.Event) -> None:
+            nonlocal began
+            began = True
+            emit(event)
+
+        # Once output has been passed on, another server would repeat it.
+        return await self._fail_over(request, lambda each: each.generate(request, pass_on), lambda: not began)
+
+    async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
+        return await self._fail_over(request, lambda each: each.score(request, choices))
+
+    async def warm(self, request: Request) -> None:
+        await self._fail_over(request, lambda each: each.warm(request))
+
+    async def check(self) -> None:
+        """One server is enough. All are asked at once, so that a hung one cannot hide the rest."""
+        failures: list[EngineError] = []
+
+        async def ask(member: _Member) -> None:
+            try:
+                await (await self._engine(member)).check()
+                asking.cancel_scope.cancel()
+            except EngineError as error:
+                failures.append(error)
+
+        async with anyio.create_task_group() as asking:
+            for member in self._members:
+                asking.start_soon(ask, member)
+        if len(failures) == len(self._members):
+            raise EngineError(" ".join(map(str, failures)))
+
+    async def aclose(self) -> None:
+        for member in self._members:
+            if member.engine:
+                await member.engine.aclose()
+
+    async def _reachable(self) -> list[Engine]:
+        engines, failures = [], []
+        for member in self._members:
+            try:
+                engines.append(await self._engine(member))
+            except EngineError as error:
+                failures.append(str(error))
+                self._rest(member)
+        if not engines:
+            raise EngineError(" ".join(failures))
+        return engines
+
+    async def _engine(self, member: _Member) -> Engine:
+        async with member.connecting:
+            if member.engine is None:
+                member.engine = await self._connect(member.url)
+                member.engine.usage = self.usage
+            return member.engine
+
+    async def _fail_over(
+        self,
+        request: Request,
+        call: Callable[[Engine], Awaitable[T]],
+        allowed: Callable[[], bool] = lambda: True,
+    ) -> T:
+        room, now = request.key.partition("\n")[0] or uuid4().hex, time.monotonic()
+        order = sorted(self._members, key=lambda each: (each.rests_until <= now, affinity(room, each.url)))
+        failed: list[_Member] = []
+        while True:
+            member = order.pop()
+            try:
+                result = await call(await self._engine(member))
+            except EngineError as error:
+                if isinstance(error, ContextOverflowError) or not order or not allowed():
+                    raise
+                failed.append(member)
+            else:
+                for each in failed:  # Only now is it clear that the request was not at fault.
+                    self._rest(each)
+                return result
+
+    def _rest(self, member: _Member) -> None:
+        member.rests_until = time.monotonic() + REST_SECONDS
+        log.warning("engine_passed_over", number=self._members.index(member) + 1, seconds=REST_SECONDS)

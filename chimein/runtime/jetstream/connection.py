@@ -1,0 +1,212 @@
+"""A connection to NATS, and streams whose calls outlast the election of a new leader."""
+
+import ssl
+import time
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import anyio
+from nats.aio.client import Client
+from nats.errors import Error as NatsError
+from nats.js.api import Header, StreamConfig
+from nats.js.errors import APIError, NotFoundError
+
+from chimein.errors import StoreError
+from chimein.log import log
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 5.0
+ATTEMPT_SECONDS = 1.0
+PAUSE_SECONDS = 0.1
+PATIENCE_SECONDS = 20.0
+"""Long enough for two elections."""
+
+_NO_SUCH_MESSAGE = (10037, 10043)
+_WRONG_LAST_SEQUENCE = (10071, 10164)
+_NO_LEADER = (None, 10008, 10009, 10118)
+_URL_SHAPE = (
+    "A NATS store looks like nats://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]...][?replicas=1 to 5]. "
+    "Percent-encode the user and the password."
+)
+
+
+class NoAnswerError(StoreError):
+    """NATS did not answer in time, so a write may or may not have been stored."""
+
+
+class Record(NamedTuple):
+    position: int
+    """Its sequence number in the stream, which is not a room's `seq`."""
+    data: bytes
+
+
+def token(name: str) -> str:
+    """Any text as one token of a subject, where dots, spaces, `*` and `>` have meanings."""
+    return urlsafe_b64encode(name.encode()).decode()
+
+
+def name_in(token: str) -> str:
+    return urlsafe_b64decode(token).decode()
+
+
+class Connection:
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            credentials, _, hosts = parts.netloc.rpartition("@")
+            addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
+            query = dict(parse_qsl(parts.query, strict_parsing=True))
+            self._replicas = int(query.pop("replicas", 0))
+            is_sound = (
+                all(each.hostname and each.port != 0 for each in addresses) and 0 <= self._replicas <= 5
+            )
+        except ValueError:
+            raise StoreError(_URL_SHAPE) from None  # The cause may quote a password.
+        if not is_sound or query or parts.path.strip("/") or parts.fragment:
+            raise StoreError(_URL_SHAPE)
+        self.label = f"{parts.scheme}://{hosts}"
+        self.client = Client()
+        self._failure = "no answer"
+        user, colon, password = map(unquote, credentials.partition(":"))
+        self._options: dict[str, Any] = {
+            "servers": [f"nats://{each.netloc}{'' if each.port else ':4222'}" for each in addresses],
+            "tls": ssl.create_default_context() if parts.scheme == "tls" else None,
+            **({"user": user, "password": password} if colon else {"token": user or None}),
+        }
+
+    @property
+    def piece_size(self) -> int:
+        """The most to put in one NATS message. Reading a stored one back adds a third, for base64."""
+        return self.client.max_payload // 2
+
+    @property
+    def replicas(self) -> int:
+        return self._replicas or (3 if self.client._server_info.get("cluster") else 1)
+
+    async def open(self) -> None:
+        with anyio.move_on_after(CONNECT_SECONDS), suppress(NatsError, OSError):
+            await self.client.connect(
+                **self._options,
+                name="chimein",
+                error_cb=self._note_failure,
+                max_reconnect_attempts=-1,
+                reconnect_time_wait=1,
+                ping_interval=1,  # By default, a server that has lost power is noticed after minutes.
+                max_outstanding_pings=3,
+            )
+            return
+        await self.aclose()
+        raise StoreError(f"Cannot connect to {self.label} ({self._failure}). Is nats-server running there?")
+
+    async def aclose(self) -> None:
+        with anyio.move_on_after(CONNECT_SECONDS, shield=True), suppress(NatsError, OSError):
+            await self.client.close()
+
+    async def _note_failure(self, error: Exception) -> None:
+        if (failure := str(error) or type(error).__name__) != self._failure:
+            log.info("nats_failed", store=self.label, because=failure)
+        self._failure = failure
+
+
+class Stream:
+    """The subjects under one prefix. Only its leader answers reads, so none comes from a lagging replica."""
+
+    def __init__(self, connection: Connection, topic: str) -> None:
+        self.name = f"chimein-{topic}"
+        self._prefix = f"chimein.{topic}."
+        self._connection = connection
+        self._js = connection.client.jetstream(timeout=ATTEMPT_SECONDS)
+
+    async def describe(self) -> str | None:
+        """The stream's description, or None if there is no such stream."""
+        try:
+            return (await self._call(lambda: self._js.stream_info(self.name))).config.description or ""
+        except StoreError as error:
+            if isinstance(error.__cause__, NotFoundError):
+                return None
+            raise
+
+    async def create(self, description: str, **limits: Any) -> None:
+        config = StreamConfig(self.name, description, [f"{self._prefix}>"], **limits)
+        if await self.describe() is None:
+            await self._call(lambda: self._js.add_stream(config, num_replicas=self._connection.replicas))
+
+    async def put(self, subject: str, data: bytes, *, after: int | None = None) -> int | None:
+        """Store a record, and return its position.
+
+        With `after`, the subject's last record must be there (0 for none), or else this returns None. It
+        also does if an attempt of its own got there first, unacknowledged.
+        """
+        headers = None if after is None else {Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(after)}
+
+        async def attempt() -> int | None:
+            try:
+                return (await self._js.publish(self._prefix + subject, data, headers=headers)).seq
+            except APIError as error:
+                if error.err_code in _WRONG_LAST_SEQUENCE:
+                    return None
+                raise
+
+        return await self._call(attempt)
+
+    async def at(self, position: int) -> Record | None:
+        return await self._get(seq=position)
+
+    async def last(self, subject: str) -> Record | None:
+        return await self._get(subject=self._prefix + subject)
+
+    async def next(self, subject: str, *, after: int) -> Record | None:
+        return await self._get(seq=after + 1, subject=self._prefix + subject, next=True)
+
+    async def subjects(self, pattern: str) -> list[str]:
+        """The last token of each subject that matches. The client's own call cannot ask for a second page."""
+        found: list[str] = []
+        while True:
+            ask = f'{{"subjects_filter": "{self._prefix}{pattern}", "offset": {len(found)}}}'.encode()
+            page = await self._api("INFO", ask)
+            found += [subject.rpartition(".")[2] for subject in page["state"].get("subjects") or ()]
+            if len(found) >= page.get("total", 0) or not page["state"].get("subjects"):
+                return found
+
+    async def erase(self, position: int) -> None:
+        """Delete a record. NATS overwrites it in the stream's files, which a purge would not."""
+        try:
+            await self._call(lambda: self._js.delete_msg(self.name, position))
+        except StoreError:
+            if await self.at(position):  # Otherwise it has gone, perhaps by an unacknowledged attempt.
+                raise
+
+    async def _api(self, call: str, body: bytes) -> dict[str, Any]:
+        subject = f"$JS.API.STREAM.{call}.{self.name}"
+        return await self._call(lambda: self._js._api_request(subject, body, timeout=ATTEMPT_SECONDS))
+
+    async def _get(self, **which: Any) -> Record | None:
+        async def attempt() -> Record | None:
+            try:
+                found = await self._js.get_msg(self.name, **which)
+            except APIError as error:
+                if error.err_code in _NO_SUCH_MESSAGE:
+                    return None
+                raise
+            return Record(found.seq or 0, found.data or b"")
+
+        return await self._call(attempt)
+
+    async def _call(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        label, deadline = self._connection.label, time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return await attempt()
+            except NatsError as error:
+                if isinstance(error, APIError) and error.err_code not in _NO_LEADER:
+                    raise StoreError(f"Cannot use the store {label}: {error.description}.") from error
+                if time.monotonic() > deadline:
+                    raise NoAnswerError(
+                        f"The store {label} gave no answer in {PATIENCE_SECONDS:g} seconds. "
+                        "Check that most of its servers are up, with JetStream on."
+                    ) from error
+            await anyio.sleep(PAUSE_SECONDS)

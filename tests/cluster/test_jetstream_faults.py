@@ -1,0 +1,92 @@
+import traceback
+
+import pytest
+from nats.errors import TimeoutError as NatsTimeoutError
+from nats.js import JetStreamContext
+from nats_servers import free_ports, running_nats
+from test_store_contract import said
+
+from chimein.errors import SecondWriterError, StoreError
+from chimein.runtime.jetstream import connection
+from chimein.runtime.stores import open_journal
+
+pytestmark = pytest.mark.anyio
+
+
+def lose_acknowledgements(monkeypatch, count, *, stored):
+    publish, lost = JetStreamContext.publish, []
+
+    async def unreliable(*arguments, **keywords):
+        if len(lost) == count:
+            return await publish(*arguments, **keywords)
+        if stored and not lost:
+            await publish(*arguments, **keywords)
+        lost.append(True)
+        raise NatsTimeoutError
+
+    monkeypatch.setattr(JetStreamContext, "publish", unreliable)
+
+
+@pytest.mark.parametrize("stored", [True, False])
+async def test_an_unacknowledged_append_is_stored_once(nats, monkeypatch, stored):
+    async with open_journal(nats.url) as journal:
+        lose_acknowledgements(monkeypatch, 2, stored=stored)
+        await journal.append([said(1), said(2)])
+        await journal.append([said(3)])
+        assert await journal.read("den") == [said(1), said(2), said(3)]
+
+
+async def test_an_append_that_is_never_acknowledged_closes_the_room_and_says_why(nats, monkeypatch):
+    async with open_journal(nats.url) as journal:
+        monkeypatch.setattr(connection, "PATIENCE_SECONDS", 0.2)
+        lose_acknowledgements(monkeypatch, 99, stored=True)
+        with pytest.raises(SecondWriterError, match="may or may not be stored"):
+            await journal.append([said(1)])
+        assert await journal.find_message("den", "m1") == said(1)
+
+
+async def test_an_erasure_that_is_cut_short_leaves_an_empty_room(nats, monkeypatch):
+    async def fail(*arguments):
+        raise StoreError
+
+    async with open_journal(nats.url) as journal, open_journal(nats.url) as other:
+        for seq in range(1, 41):
+            await journal.append([said(seq)])
+        monkeypatch.setattr(connection.Stream, "erase", fail)
+        with pytest.raises(StoreError):
+            await journal.delete("den")
+        assert await other.read("den") == []
+        await other.append([said(1, text="anew")])
+        await other.append([said(2)])
+        assert await journal.read("den") == [said(1, text="anew"), said(2)]
+
+
+async def test_a_newer_store_is_refused(nats, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr("chimein.runtime.jetstream.journal.FORMAT_VERSION", 99)
+        async with open_journal(nats.url):
+            pass
+    with pytest.raises(StoreError, match="version 99"):
+        async with open_journal(nats.url):
+            pass
+
+
+async def test_a_password_is_used_and_never_shown(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.3)
+    caplog.set_level("DEBUG")
+    with running_nats(tmp_path, options=["--user", "sam", "--pass", "hunter@2"]) as nats:
+        address = nats.url.removeprefix("nats://")
+        async with open_journal(f"nats://sam:hunter%402@{address}") as journal:
+            assert await journal.rooms() == []
+        causes = {
+            f"nats://sam:hunter3@{address}": "Authorization",
+            f"nats://sam:hunter2@127.0.0.1:{free_ports(1)[0]}": "Is nats-server running",
+            f"nats://sam:hunter/2@{address}": "Percent-encode",
+            f"nats://{address}?password=hunter2": "looks like",
+            f"redis://sam:hunter2@{address}": "nats://",
+        }
+        for url, cause in causes.items():
+            with pytest.raises(StoreError, match=cause) as refusal:
+                async with open_journal(url):
+                    pass
+            assert "hunter" not in "".join(traceback.format_exception(refusal.value)) + caplog.text

@@ -1,0 +1,133 @@
+"""Two nodes in this process, on one NATS server."""
+
+import json
+from contextlib import AsyncExitStack, asynccontextmanager
+from types import SimpleNamespace
+
+import anyio
+import httpx2
+import pytest
+from websockets import ConnectionClosed
+from websockets.asyncio.client import connect
+
+from chimein import Agent, Output, Runtime, ScriptedEngine
+from chimein.cluster.node import Node
+from chimein.runtime.events import Message
+from chimein.server import Access, Limits
+from chimein.server.listener import Listener, bind, url_of
+
+pytestmark = pytest.mark.anyio
+
+ASK = {"speaker": "sam", "text": "Ada, what is the capital of Portugal?", "id": "ask"}
+ROOM = "/v1/rooms/a%2Fb.%3E"
+NAME = "a/b.>"
+
+
+@asynccontextmanager
+async def node(store, *outputs, agent=None, **limits):
+    async with (
+        Runtime(ScriptedEngine(outputs), store=store) as runtime,
+        Node(runtime, [agent or Agent("Ada")], Limits(drain_seconds=0.1, **limits)) as lobby,
+        anyio.create_task_group() as tasks,
+    ):
+        bound, listener = bind("127.0.0.1", 0, Access()), Listener(lobby, Access())
+        bound.listen()
+        tasks.start_soon(listener.serve, [bound])
+        try:
+            async with httpx2.AsyncClient(base_url=url_of(bound), trust_env=False, timeout=30) as http:
+                with anyio.fail_after(45):
+                    ws = f"ws{url_of(bound)[4:]}{ROOM}/ws"
+                    yield SimpleNamespace(lobby=lobby, http=http, socket=lambda: connect(ws, proxy=None))
+        finally:
+            listener.should_exit = True
+
+
+async def read(socket, until):
+    events = [json.loads(await socket.recv())]
+    while events[-1]["type"] != until:
+        events.append(json.loads(await socket.recv()))
+    return events
+
+
+async def stored(served, until):
+    while True:
+        events = (await served.http.get(f"{ROOM}/events")).json()["events"]
+        if any(event["type"] == until for event in events):
+            return events
+        await anyio.sleep(0.05)
+
+
+async def test_any_node_takes_a_rooms_messages_and_subscribers(nats):
+    async with (
+        node(nats.url, "</response> Lisbon.", "</response> A cat.") as one,
+        node(nats.url) as two,
+        one.socket() as near,
+        two.socket() as far,
+    ):
+        receipts = [(await each.http.post(f"{ROOM}/messages", json=ASK)).json() for each in (two, one, two)]
+        assert receipts == [{"id": "ask", "seq": 1}] * 3
+        assert (events := await read(far, "response")) == await read(near, "response")
+        assert "".join(event["text"] for event in events if event["type"] == "delta") == "Lisbon."
+        frame = "data:image/png;base64," + "A" * 3_000_000
+        await far.send(json.dumps({"speaker": "sam", "text": "Ada, what is this?", "frames": [frame]}))
+        assert (await read(far, "response"))[0]["frames"] == 1
+        assert (await two.http.post(f"{ROOM}/messages", json={"speaker": ""})).status_code == 422
+        assert (list(one.lobby.open), list(two.lobby.open)) == ([NAME], [])
+        assert (await two.http.delete(ROOM)).status_code == 204
+        with pytest.raises(ConnectionClosed, match="4410"):
+            await read(far, "response")
+        assert (await two.http.get("/v1/rooms")).json() == {"rooms": []}
+
+
+async def test_a_joyvl_session_is_reached_through_any_node(nats):
+    chat = {"user": "den", "messages": [{"role": "user", "content": ASK["text"]}]}
+    async with (
+        node(nats.url, "</response> Lisbon.", "</response> Still Lisbon.") as one,
+        node(nats.url) as two,
+    ):
+        assert (await one.http.post("/v1/chat/completions", json=chat)).is_success
+        streamed = (await two.http.post("/v1/chat/completions", json=chat | {"stream": True})).text
+        assert '"text": "Still Lisbon."' in streamed
+        assert streamed.endswith("data: [DONE]\n\n")
+        assert (await two.http.post("/reset", headers={"x-session-id": "den"})).is_success
+        assert await two.lobby.runtime.rooms() == []
+
+
+async def test_a_lost_nodes_job_ends_without_a_new_message(nats):
+    async def research(question: str) -> str:
+        """Looks things up."""
+        await anyio.sleep_forever()
+
+    ada = Agent("Ada", delegates=[research])
+    async with node(nats.url, Output("</response> I lost track of that."), agent=ada) as two:
+        async with node(nats.url, "</response> One moment. </delegation> Capital?", agent=ada) as one:
+            await one.http.post(f"{ROOM}/messages", json=ASK)
+            await stored(two, "delegate")
+        types = [event["type"] for event in await stored(two, "response")]
+        assert types == ["message", "delegate", "result", "response"]
+
+
+async def test_an_unloaded_room_opens_on_the_next_node_that_is_asked(nats):
+    async with node(nats.url, "</response> Lisbon.", idle_seconds=0.1) as one, node(nats.url) as two:
+        await one.http.post(f"{ROOM}/messages", json=ASK)
+        while await one.lobby._claims.rooms():  # noqa: ASYNC110
+            await anyio.sleep(0.05)
+        assert (await two.http.post(f"{ROOM}/messages", json=ASK)).json()["seq"] == 1
+        assert (list(one.lobby.open), list(two.lobby.open)) == ([], [NAME])
+
+
+async def test_a_message_that_a_stale_owner_slipped_in_is_answered(nats):
+    async with node(nats.url, "</response> Lisbon.") as one, AsyncExitStack() as stack:
+        await stack.enter_async_context(one.socket())
+        stale = await stack.enter_async_context(Runtime(ScriptedEngine([]), store=nats.url))
+        await stale.journal.append([Message(NAME, 2e9, 1, **ASK)])
+        assert [event["type"] for event in await stored(one, "response")] == ["message", "response"]
+
+
+async def test_a_node_without_nats_is_unhealthy(nats):
+    async with node(nats.url) as one:
+        assert (await one.http.get("/health")).is_success
+        nats.kill(0)
+        while (health := await one.http.get("/health")).is_success:  # noqa: ASYNC110
+            await anyio.sleep(0.05)
+        assert health.json() == {"status": "store_down"}
