@@ -55,8 +55,8 @@ class Core:
         for fact in facts:
             self.state.apply(fact)
         for seat in self.state.seats.values():
-            if seat.cursor is None:  # A newcomer does not answer what others have dealt with.
-                seat.deal_with(self.state.dealt_with_upto)
+            if seat.cursor is None:  # A newcomer does not answer again what its predecessors dealt with.
+                seat.deal_with(self.state.predecessors_upto)
             for item in seat.inbox:
                 if now - item.fact.at > self._settings.stale_after and not isinstance(item.fact, Result):
                     seat.dismiss(item, "too old to answer after a restart")
@@ -91,8 +91,10 @@ class Core:
             if at <= now:
                 seconds = round(now - (self.state.last_spoken_at or 0))
                 self._ledger.record(Quiet(*self._ledger.stamp(), agent=name, seconds=seconds))
+        self._give_up_late_summary()
         self._compact()
         (self._voice or self._floor).advance()
+        self._compact()  # The turns that have just ended may have been all that held a summary back.
         for name, seat in self.state.seats.items():
             if seat.unread_tokens >= WARM_AFTER_TOKENS and not seat.inbox:
                 seat.unread_tokens = 0
@@ -160,6 +162,11 @@ class Core:
                 due.append((name, max(state.last_spoken_at + wait, allowed_at)))
         return due
 
+    def _give_up_late_summary(self) -> None:
+        state, work = self.state, self._summarising
+        if work and self._floor.draft is None and state.tail_tokens > MAX_BACKLOG * state.history_tokens:
+            self._summarised = self._summarised or Summarised(work.upto, state.memory)
+
     def _compact(self) -> None:
         state, work = self.state, self._summarising
         if work is None:
@@ -167,10 +174,7 @@ class Core:
                 frames = state.frames(last=self._settings.max_frames, upto=upto)
                 self._summarising = Summarise(upto, state.memory, state.conversation(upto=upto), frames)
                 self._ledger.outbox.append(self._summarising)
-        elif self._floor.draft is None and (
-            self._summarised or state.tail_tokens > MAX_BACKLOG * state.history_tokens
-        ):
-            done = self._summarised or Summarised(work.upto, state.memory)
+        elif self._floor.draft is None and (done := self._summarised):
             running = tuple(state.jobs.values())
             self._ledger.outbox.append(Stop(work))
             self._ledger.record(

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from chimein.actions import Action
+from chimein.actions import DELEGATION_SPELLINGS, Action
 from chimein.parsers import ActionParser
 from chimein.runtime.events import Result
 from chimein.runtime.seat import Batch, Seat
@@ -41,6 +41,11 @@ class Draft:
     def must_answer(self) -> bool:
         return self.batch.lead.verdict is True
 
+    @property
+    def delegating(self) -> bool:
+        """Whether the note is over, and the model has gone on to the question."""
+        return any(marker in self.written for marker in DELEGATION_SPELLINGS)
+
     def feed(self, content: str) -> str:
         """Take model output, and return the speech to stream now. Speech cannot be taken back, so it is
         held while it may yet prove to be a repeat, or to garble a result."""
@@ -72,7 +77,7 @@ class Draft:
         return (
             result is not None
             and result.outcome != "declined"
-            and (not result.ok or bool(_figures(result.text)))
+            and (not result.ok or _FIGURE.search(result.text) is not None)
         )
 
     def _unasked_start_of_old_reply(self) -> bool:

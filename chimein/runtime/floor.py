@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 from chimein.actions import RESPONSE, Action, ActionKind
 from chimein.engines import Request
-from chimein.prompts.escaping import defuse_markers
+from chimein.prompts.escaping import defuse_markers, quote
 from chimein.runtime import prompt
 from chimein.runtime.draft import Draft
 from chimein.runtime.events import Delegation, Delta, Error, Quiet, Reasoning, Response, Result, Silence
@@ -78,14 +79,17 @@ class Floor:
         """Keep what people have heard of a reply. One that had not begun is given after reopening."""
         if (draft := self.draft) and draft.streamed:
             self._respond(draft, draft.streamed, cut=True)
+            if draft.delegating:  # The note has promised an answer.
+                self._report(draft.seat, "The turn was cut off before its job could start.", draft.batch.upto)
 
     def abandon(self) -> None:
         """End the turn where it is, because someone has told the agent to stop."""
-        if (draft := self.draft) and not draft.streamed:
+        if (draft := self.draft) and draft.streamed:
+            self._respond(draft, draft.streamed, cut=True)
+        elif draft:
             self._ledger.record(
                 Silence(*self._ledger.stamp(), **self._conclude(draft, ""), cause=TOLD_TO_STOP)
             )
-        self.close()
 
     def plan(self, seat: Seat, batch: Batch, skipped: int = 0, insist: bool = False) -> Think:
         """What the model is asked in a turn."""
@@ -101,6 +105,8 @@ class Floor:
 
     def request(self, seat: Seat, lines: list[prompt.Line], memory: Sequence[str], cut: int) -> Request:
         agent = seat.agent
+        if not memory:  # Where older lines were dropped: many templates refuse to begin with the assistant.
+            lines = list(dropwhile(lambda line: line.role == "assistant", lines))
         return Request(
             seat.prompter.messages((*memory, *self._ledger.state.standing(cut)), lines),
             # Each summary starts a new cache, which can be filled while the old one still serves.
@@ -121,10 +127,7 @@ class Floor:
             try:
                 return seat.next_batch()
             except Exception as error:  # The user's policy raised, and that item now counts as unwanted.
-                text = f"The policy failed: {error!r}"
-                self._ledger.record(
-                    Error(*self._ledger.stamp(), text=text, agent=seat.agent.name, upto=seat.cursor or 0)
-                )
+                self._report(seat, f"The policy failed: {error!r}", seat.cursor or 0)
 
     def _wanted_batch(self, seat: Seat) -> Batch | None:
         """The seat's next batch if it needs the model. Otherwise its silence is recorded here."""
@@ -199,18 +202,18 @@ class Floor:
 
     def _consider_delegating(self, draft: Draft, action: Action, complete: bool) -> None:
         agent, result, lead = draft.seat.agent, draft.result, draft.batch.lead.fact
-        asked = result.question if result else "" if isinstance(lead, Quiet) else lead.text
-        question = action.delegated_question or asked
+        # The question goes into the agent's own line, where a person's markers would count as its own.
+        asked = result.question if result else "" if isinstance(lead, Quiet) else quote(lead.text)
+        question, note = action.delegated_question or asked, action.text
+        if result and result.outcome != "declined" and not (note and draft.keeps_figures(note)):
+            note = _in_own_words(result)  # The result in hand is told before the next is sought.
         if not complete:
             self._fail(draft, "The model ran out of tokens in the middle of a delegation.")
         elif result and (question == result.question or result.depth >= self._ledger.settings.max_depth):
             self._read_out(draft)
         elif self._jobs.join(agent.name, question, draft.batch.origins):
-            self._respond(draft, action.text)
+            self._respond(draft, note)
         else:
-            note = action.text
-            if result and result.outcome != "declined" and not (note and draft.keeps_figures(note)):
-                note = _in_own_words(result)  # The result in hand is told before the next is sought.
             draft.action = replace(action, text=note, delegated_question=question)
             delegates = list(agent.delegates_by_name.values())
             if len(delegates) > 1 or any(delegate.side_effects for delegate in delegates):
@@ -260,9 +263,10 @@ class Floor:
             self._respond(draft, draft.streamed, cut=True)
         else:
             self._release(draft)
-        self._ledger.record(
-            Error(*self._ledger.stamp(), text=error, agent=draft.seat.agent.name, upto=draft.batch.upto)
-        )
+        self._report(draft.seat, error, draft.batch.upto)
+
+    def _report(self, seat: Seat, error: str, upto: int) -> None:
+        self._ledger.record(Error(*self._ledger.stamp(), text=error, agent=seat.agent.name, upto=upto))
 
     def _conclude(self, draft: Draft, speech: str) -> dict[str, Any]:
         """Stream the rest of the speech, free the floor, and give the fields that all decisions share."""
@@ -292,7 +296,8 @@ def precedence(waiting: tuple[Seat, Batch]) -> tuple[int, bool, float]:
 
 
 def _in_own_words(result: Result) -> str:
-    return defuse_markers(prompt.told_plainly(result)).strip()
+    text = prompt.clip(prompt.told_plainly(result), prompt.MAX_RESULT_CHARACTERS)
+    return defuse_markers(text).strip() or f"{result.to} gave no answer."
 
 
 def _decision(seat: Seat, batch: Batch) -> dict[str, Any]:

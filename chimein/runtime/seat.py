@@ -139,6 +139,11 @@ class Seat:
         if own:
             self.replies = (*self.replies[:-1], speech.text)
 
+    def forget(self, upto: int) -> None:
+        """Late answers outlast their questions, and so may come to stand together as one message."""
+        self.lines = [line for line in self.lines if line.seq > upto]
+        self.prompter = prompt.Prompter(self.agent, self._settings.max_frames)
+
     def preview(self, messages: Sequence[Message]) -> Batch | None:
         """The next batch, were these messages to arrive. The seat stays as it is."""
         twin = copy(self)

@@ -47,8 +47,8 @@ class State:
         self.summarised_upto = 0
         self._standing: tuple[str, ...] = ()
         self._standing_in_tail: list[Message] = []
-        self.dealt_with_upto = 0
-        """The furthest that any agent, present or past, has got."""
+        self.predecessors_upto = 0
+        """The furthest that any agent had got who is no longer in the room."""
         self.tail: deque[tuple[Fact, int]] = deque()
         """Each fact since the summary that takes room in a prompt, with its size in tokens."""
         self.tail_tokens = 0
@@ -79,9 +79,9 @@ class State:
                 self.quiet_offered_to += (fact.agent,)
         if isinstance(fact, Delegation):
             self.jobs[fact.job] = fact
-        if isinstance(fact, Silence | Response | Delegation | Error):
+        if seat is None and isinstance(fact, Silence | Response | Delegation | Error):
             caught_up = fact.upto == fact.seq - 1
-            self.dealt_with_upto = max(self.dealt_with_upto, fact.seq if caught_up else fact.upto)
+            self.predecessors_upto = max(self.predecessors_upto, fact.seq if caught_up else fact.upto)
         match fact:
             case Error() if seat:
                 seat.deal_with(fact.upto)
@@ -173,4 +173,4 @@ class State:
         while self.tail and self.tail[0][0].seq <= summary.upto:
             self.tail_tokens -= self.tail.popleft()[1]
         for seat in self.seats.values():
-            seat.lines = [line for line in seat.lines if line.seq > summary.upto]
+            seat.forget(summary.upto)

@@ -5,17 +5,19 @@ from typing import Self
 
 import anyio
 
-from chimein.runtime.events import Event, Reasoning
+from chimein.runtime.events import Event, Message, Reasoning, Result
 from chimein.runtime.journal import PAGE, Journal
 
 MAX_BUFFERED = 2048
+# One message may hold megabytes of images.
+MAX_BUFFERED_CHARACTERS = 64_000_000
 
 
 class Subscription:
     """Yields each stored event once and in order, with the live ones between them.
 
-    A reader never slows the room. One that falls `MAX_BUFFERED` events behind misses the live ones, and
-    catches up from the journal. There is nothing to close: just stop reading.
+    A reader never slows the room. One that falls too far behind misses the live events, and catches up
+    from the journal. There is nothing to close: just stop reading.
     """
 
     def __init__(self, journal: Journal, room: str, *, after: int, head: int, reasoning: bool) -> None:
@@ -26,6 +28,8 @@ class Subscription:
         self._head = head
         self._reasoning = reasoning
         self._buffer: deque[Event] = deque()
+        self._characters = 0
+        """The size of the messages and results buffered since the reader last had none left."""
         self._behind = after < head
         self._arrived: anyio.Event | None = None
         self._ended = False
@@ -35,11 +39,16 @@ class Subscription:
         if self._ended or (isinstance(event, Reasoning) and not self._reasoning):
             return
         self._head = event.seq or self._head
-        if len(self._buffer) >= MAX_BUFFERED:
+        if not self._buffer:
+            self._characters = 0
+        elif len(self._buffer) >= MAX_BUFFERED or self._characters >= MAX_BUFFERED_CHARACTERS:
             self._buffer.clear()
             self._behind = True
         if not self._behind and not 0 < event.seq <= self.cursor:
             self._buffer.append(event)
+            if isinstance(event, Message | Result):
+                attached = event.frames if isinstance(event, Message) else event.media
+                self._characters += len(event.text) + sum(map(len, attached))
         if self._arrived:
             self._arrived.set()
 

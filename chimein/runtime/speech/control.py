@@ -190,11 +190,12 @@ class VoiceControl:
     def _drive(self, move: Callable[..., None], *arguments: TurnInput) -> None:
         """Make a move on the floor, and say aloud whatever speech comes of it."""
         draft, outbox = self._floor.draft, self._ledger.outbox
-        before = len(outbox)
+        before, unsaid = len(outbox), draft.streamed if draft else ""
         move(*arguments)
         text = "".join(output.text for output in outbox[before:] if isinstance(output, Delta))
         if draft and text and self.reply is None:
             self._begin_reply(draft)
+            text = unsaid + text  # A line that opens in mid-reply gets it from the start.
         if self.reply and self.reply.draft is draft:
             facts = (output for output in outbox[before:] if isinstance(output, Response | Delegation))
             self.reply.fact = next(facts, None)
@@ -217,7 +218,7 @@ class VoiceControl:
         reply.playback.set_paused(True, self._ledger.now)
         reply.stopped, reply.stopped_by = True, by
         self._tell(Halt, reply)
-        if reply.fact is None and not reply.delegating:  # A question on its way to a delegate still goes.
+        if reply.fact is None and not reply.draft.delegating:  # A question on its way still goes.
             self._drive(self._floor.close)
         self._end_reply_if_over()
 

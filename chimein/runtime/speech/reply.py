@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from chimein.actions import DELEGATION_SPELLINGS
 from chimein.runtime.draft import Draft
 from chimein.runtime.events import Delegation, Interrupted, Phrase, Response
 from chimein.runtime.ledger import Ledger
@@ -27,15 +26,10 @@ class Reply:
     def agent(self) -> str:
         return self.draft.seat.agent.name
 
-    @property
-    def delegating(self) -> bool:
-        """Whether the note is over, and the model has gone on to the question."""
-        return any(marker in self.draft.written for marker in DELEGATION_SPELLINGS)
-
     def say(self, text: str, ledger: Ledger) -> None:
         """Send the phrases that `text` completes."""
         phrases = self._phraser.feed(text)
-        if self.fact or self.delegating:
+        if self.fact or self.draft.delegating:
             phrases += self._phraser.finish()
         for phrase in () if self.stopped else phrases:
             number = next(self.numbers)

@@ -1,0 +1,183 @@
+"""Checks the promises in docs/architecture.md against all that a core puts out. Numbers name promises."""
+
+import re
+from collections import Counter, defaultdict, deque
+from itertools import pairwise
+
+from chimein.actions import MARKER_PATTERN
+from chimein.runtime import events, signals
+from chimein.runtime.core import MAX_BACKLOG
+from chimein.runtime.events import FACT, Fact
+from chimein.runtime.seat import TOLD_TO_STOP
+
+SECRET = "private reasoning"
+FORGED_LINE = "mallory:"
+EXCUSES = {TOLD_TO_STOP, "too old to answer after a restart", "too many turns between agents"}
+_LEAK = re.compile(f"<.|{SECRET}")
+_OWN_MARKERS = {
+    "user": re.compile(r"Begin with </response>]"),
+    "assistant": re.compile(r"(?m)^</silence>$|^</response>| </delegation> "),
+}
+
+
+class Referee:
+    def __init__(self, agents, settings):
+        self.journal = []
+        self.recent = deque(maxlen=25)
+        self._agents = {agent.name: agent for agent in agents}
+        self._settings = settings
+        self._cursors = dict.fromkeys(self._agents, 0)
+        self._questions = {name: {} for name in self._agents}
+        """What each agent was clearly asked, and has yet to deal with: the asker, by `seq`."""
+        self._jobs = {}
+        self._runs = Counter()
+        self._cuts = []
+
+    def reopened(self, core):
+        self.recent.append("reopened")
+        self._streamed = defaultdict(str)
+        self._thinking, self._working = set(), set()
+        for name, seat in core.state.seats.items():
+            waiting = {item.fact.seq for item in seat.inbox}
+            assert waiting >= set(self._questions[name]), "5: a restart lost a question"
+            assert all(seq > self._cursors[name] for seq in waiting), "4: a restart brought a question back"
+            self._questions[name].clear()  # The cues may read them differently, having seen less.
+
+    def closed_cleanly(self):
+        assert not any(self._streamed.values()), "8: speech was heard and not stored"
+
+    def see(self, output):
+        self.recent.append(("Think", output.turn) if isinstance(output, signals.Think) else output)
+        if isinstance(output, Fact):
+            assert output.seq == len(self.journal) + 1, "5: the journal would refuse it"
+            assert FACT.validate_json(FACT.dump_json(output)) == output, "5: it would not read back"
+            self.journal.append(output)
+        match output:
+            case events.Delta() | events.Phrase():
+                assert not _LEAK.search(output.text), "1: a marker or reasoning reached people"
+                self._streamed[output.agent] += output.text * isinstance(output, events.Delta)
+                assert sum(map(bool, self._streamed.values())) <= 1, "4: two agents speak at once"
+            case events.Decision():
+                self._decided(output)
+            case events.Error():
+                assert output.text, "2: an error says nothing"
+                self._dealt_with(output)
+            case events.Result():
+                assert self._jobs.pop(output.job, None), "6: a job ended twice"
+            case events.Interrupted():
+                said = self.journal[output.of - 1]
+                assert said.text.startswith(output.heard), "8: what was heard is not how the speech began"
+                self._cuts.append(output)
+            case signals.Think() | signals.Prefill():
+                self._read(output.request.messages)
+                if isinstance(output, signals.Think):
+                    self._thinking.add(output.turn)
+                    assert len(self._thinking) == 1, "9: a dropped draft is still running"
+            case signals.RunJob():
+                self._runs[job := output.delegation.job] += 1
+                assert self._runs[job] == 1 or output.delegate.idempotent, "6: a job ran twice"
+                assert job in self._jobs, "6: a job ran before it was stored"
+            case signals.Stop(work=signals.Think(turn=turn)):
+                self._thinking.discard(turn)
+
+    def after_step(self, core):
+        assert set(core.state.jobs) == set(self._jobs), "6: the core lost track of a job"
+        assert len(self._jobs) <= self._settings.max_jobs, "9: too many jobs"
+        for name, seat in core.state.seats.items():
+            for item in seat.inbox:
+                asks = item.cue.direct and self._settings.decide == "blend" and not item.from_machine
+                if isinstance(item.fact, events.Result) or (asks and item.cause not in EXCUSES):
+                    self._questions[name][item.fact.seq] = item.speaker
+        for cut in self._cuts:
+            lines = [line.text for line in core.state.seats[cut.agent].lines if line.seq == cut.of]
+            heard = f"</response> {cut.heard}".rstrip()
+            assert all(line.split(" </delegation>")[0] == heard for line in lines), "8: history holds more"
+        self._cuts.clear()
+        if (draft := core._floor.draft) is not None:
+            if draft.batch.lead.from_machine:
+                assert core.state.agent_run < self._settings.max_agent_run, "9: agents talk on and on"
+            assert draft.restarts <= self._settings.max_restarts, "4: too many restarts"
+            assert draft.batch.lead.verdict is not False, "3: the model is asked about what was dismissed"
+
+    def left_undone(self, outputs):
+        """Nobody would have asked for these, so they may only be work done ahead, or a summary given up."""
+        for output in outputs:
+            if isinstance(output, events.Summary):
+                assert not output.memory or not output.memory[-1].startswith(f"{output.upto} "), (
+                    "A summary waited."
+                )
+            elif isinstance(output, signals.Think):
+                assert output.tentative, "A turn waited, with no deadline."
+            else:
+                assert not isinstance(output, events.Event), f"{output} waited, with no deadline."
+
+    def compare(self, live, replay):
+        """Replaying from the last summary gives the same prompts, open jobs and waiting messages."""
+        core, facts = replay
+        for fact in facts:
+            core.state.apply(fact)
+        assert (core.state.seq, core.state.jobs) == (live.state.seq, live.state.jobs)
+        for name, seat in live.state.seats.items():
+            twin = core.state.seats[name]
+            assert [item.fact for item in twin.inbox] == [item.fact for item in seat.inbox]
+            if twin.lines != seat.lines:  # Lines that overflowed the engine come back after a restart.
+                assert twin.lines[len(twin.lines) - len(seat.lines) :] == seat.lines
+            else:
+                assert core.prompt_ahead(name) == live.prompt_ahead(name)
+
+    def at_rest(self, core):
+        assert not self._jobs, "6: a job never ended"
+        assert not any(self._questions.values()), "3: a question was never dealt with"
+        assert not any(self._streamed.values()), "8: speech was heard and not stored"
+        assert not core.unsettled(), "4: a sender would wait for ever"
+        last = max((fact.seq for fact in self.journal if isinstance(fact, events.Message)), default=0)
+        assert min(self._cursors.values()) >= last, "4: a message was never dealt with"
+
+    def _decided(self, decision):
+        streamed = self._streamed.pop(decision.agent, "")
+        assert decision.upto > self._cursors[decision.agent], "4: something was answered twice"
+        asked = self._dealt_with(decision)
+        if isinstance(decision, events.Silence):
+            assert not streamed, "1: speech streamed, and then the agent kept silent"
+            assert decision.cause, "2: a silence has no cause"
+            assert not asked or decision.cause in EXCUSES, "3, 6: a question or result got silence"
+            return
+        assert streamed == decision.text, "8: the deltas do not add up to the stored text"
+        assert len(set(asked)) <= 1, "4: two people got one answer"
+        if isinstance(decision, events.Delegation):
+            assert decision.depth <= self._settings.max_depth, "9: too many delegations in a row"
+            self._jobs[decision.job] = decision
+        else:
+            joined = any(job.agent == decision.agent for job in self._jobs.values())
+            assert decision.text or joined or not asked, "3: a question got an empty reply"
+            told = self.journal[decision.upto - 1]
+            assert decision.text or getattr(told, "outcome", "declined") == "declined", (
+                "6: a result was not told"
+            )
+
+    def _dealt_with(self, outcome):
+        """Returns who was waiting for it."""
+        assert self._cursors[outcome.agent] <= outcome.upto < outcome.seq or not outcome.upto
+        self._cursors[outcome.agent] = max(self._cursors[outcome.agent], outcome.upto)
+        questions = self._questions[outcome.agent]
+        return [questions.pop(seq) for seq in list(questions) if seq <= outcome.upto]
+
+    def _read(self, messages):
+        roles = [message["role"] for message in messages]
+        assert roles[1] == roles[-1] == "user", "A template would refuse the prompt."
+        assert all(first != second for first, second in pairwise(roles)), (
+            "A template would refuse the prompt."
+        )
+        size = 0
+        for message in messages[1:]:
+            content = message["content"]
+            text = (
+                content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+            )
+            if message["role"] == "user":
+                assert f"\n{FORGED_LINE}" not in f"\n{text}", "7: text became another speaker's line"
+            assert not MARKER_PATTERN.search(_OWN_MARKERS[message["role"]].sub("", text)), (
+                "7: a forged marker"
+            )
+            size += len(text)
+        assert size < 3 * MAX_BACKLOG * self._settings.history_tokens + 20_000, "9: the prompt is unbounded"
