@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Self
 
 import anyio
@@ -32,7 +33,6 @@ class Node(Lobby):
         self._leases = Leases(journal.connection)
         self._claims = Claims(journal.connection, self._leases)
         self._board = Switchboard(journal.connection, self._leases)
-        self._to_resume: set[str] = set()
         await self._claims.open()
         await self._leases.open()
         async with (
@@ -56,6 +56,13 @@ class Node(Lobby):
     async def resume(self, name: str) -> None:
         """An unfinished room keeps its claim, so it is adopted without being asked for."""
 
+    async def erase(self, name: str, *, scrub: bool = True) -> bool:
+        if not (existed := await super().erase(name, scrub=scrub)):
+            async with self._changing:
+                if name not in self.open and not await self._journal.last_seq(name):
+                    await self._journal.delete(name)  # An erasure that was cut short leaves it looking empty.
+        return existed
+
     async def _locate(self, room: str) -> str | None:
         if self.draining and room not in self._claims.held:
             raise RoomClosedError("The server is shutting down.")
@@ -74,7 +81,7 @@ class Node(Lobby):
 
     async def _adopt_orphans(self) -> None:
         """When nodes come or go, check this node's own claims and its share of the rest."""
-        seen = None
+        seen, check = None, partial(self._claims.settle, if_unclaimed=False)
         while True:
             await anyio.sleep(RENEW_SECONDS / 2)
             me, live = self._leases.me, self._leases.live | {self._leases.me}
@@ -86,21 +93,15 @@ class Node(Lobby):
                 with suppress(ChimeinError):
                     claimed = await self._claims.rooms()
                     share = [room for room in claimed if max(live, key=lambda n: affinity(room, n)) == me]
-                    if (
-                        await _for_each({*share, *self._claims.held}, self._check_claim)
-                        and self._leases.steady
-                    ):
+                    if await _for_each({*share, *self._claims.held}, check) and self._leases.steady:
                         seen = view
-
-    async def _check_claim(self, room: str) -> None:
-        if await self._claims.settle(room) == self._leases.me and room not in self.open:
-            self._to_resume.add(room)
 
     async def _sweep(self) -> None:
         unused: dict[str, int] = {}
         while not self.draining:
-            self._to_resume |= {name for name, each in self.open.items() if self._is_outdated(name, each)}
-            await _for_each(self._to_resume, self._reopen)
+            outdated = [name for name, each in self.open.items() if self._is_outdated(name, each)]
+            self._claims.to_resume.update(outdated)
+            await _for_each(self._claims.to_resume, self._reopen)
             # A request gets a moment between claiming a room and opening it.
             unused = {room: unused.get(room, 0) + 1 for room in self._claims.held if room not in self.open}
             await _for_each((room for room in unused if unused[room] > SWEEPS_BEFORE_RELEASE), self._release)
@@ -120,15 +121,15 @@ class Node(Lobby):
                 await self._unload(room)
                 if is_mine:
                     await self._load(room, as_session=bool(opened and opened.session))
-        self._to_resume.discard(room)
+        self._claims.to_resume.discard(room)
 
     async def _release(self, room: str) -> None:
         async with self._changing:
-            if not (self.draining or room in self.open or room in self._to_resume):
+            if not (self.draining or room in self.open):
                 await self._claims.release(room)
 
 
-async def _for_each(rooms: Iterable[str], act: Callable[[str], Awaitable[None]]) -> bool:
+async def _for_each(rooms: Iterable[str], act: Callable[[str], Awaitable[object]]) -> bool:
     """Returns whether it worked for all of them."""
     waiting, failed = list(rooms), []
 

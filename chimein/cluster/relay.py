@@ -24,6 +24,7 @@ ATTEMPTS = int(4 * LEASE_SECONDS / RENEW_SECONDS)
 _ROOM_PATH = re.compile(r"/v1/rooms/([^/]+)")
 _SESSION_PATHS = ("/v1/chat/completions", "/reset", "/v1/streaming/reset", "/v1/streaming/persona")
 _RELAYED = "chimein.relayed"
+_CLIENT_LEFT = (OSError, RuntimeError)
 _CARRIED = (
     *("type", "asgi", "http_version", "method", "scheme", "path", "raw_path", "query_string"),
     *("headers", "subprotocols", "extensions"),
@@ -71,11 +72,12 @@ class Relay:
                 if scope["type"] == "websocket":
                     tasks.start_soon(_pass_input, receive, link)
                 while reply := await link.receive():
-                    with suppress(OSError):  # The client has left, and the owner is about to be told.
+                    with suppress(*_CLIENT_LEFT):
                         await send(last := reply)
                 tasks.cancel_scope.cancel()
             if link.may_have_arrived:
-                await _conclude(last, scope, receive, send)
+                with suppress(*_CLIENT_LEFT):
+                    await _conclude(last, scope, receive, send)
                 return True
             await anyio.sleep(RENEW_SECONDS)  # Nobody is listening, so the owner's lease is running out.
         raise RoomClosedError(f"The node that runs {room!r} cannot be reached. Try again.")
@@ -120,6 +122,7 @@ async def _pass_input(receive: Receive, link: Link) -> None:
     while (frame := await receive())["type"] != "websocket.disconnect":
         await link.send(frame)
     await link.send(frame)
+    link.scope.cancel()
 
 
 async def _conclude(last: Message | None, scope: Scope, receive: Receive, send: Send) -> None:
@@ -128,5 +131,4 @@ async def _conclude(last: Message | None, scope: Scope, receive: Receive, send: 
         lost = "The room's node was lost, perhaps after storing the message. Send it again with the same id."
         await refuse(HTTPException(504, lost))(scope, receive, send)
     elif last["type"] in ("websocket.accept", "websocket.send"):
-        with suppress(OSError, RuntimeError):  # The client may have left first.
-            await send({"type": "websocket.close", "code": RECONNECT})
+        await send({"type": "websocket.close", "code": RECONNECT})

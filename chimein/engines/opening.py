@@ -1,5 +1,6 @@
 """Choosing an engine for a model name or a URL."""
 
+import re
 import sys
 from functools import partial
 from importlib.util import find_spec
@@ -32,8 +33,7 @@ async def open_engine(
         raise InputError(
             f"{'With' if url else 'Without'} a URL, backend is one of {allowed}, not {backend!r}."
         )
-    if url and "," in url:
-        urls = list(dict.fromkeys(each.strip() for each in url.split(",")))
+    if url and len(urls := re.split(r"\s*,\s*(?=https?://)", url)) > 1:  # A password may hold a comma.
         return await EnginePool(urls, partial(_connect, model=model, backend=backend, **options)).open()
     if url:
         return await _connect(url, model, backend, **options)

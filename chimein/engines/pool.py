@@ -36,7 +36,8 @@ class EnginePool(Engine):
     """A room sticks to one server, which has its cache, and uses another while that one is failing."""
 
     def __init__(self, urls: Sequence[str], connect: Callable[[str], Awaitable[Engine]]) -> None:
-        self._members = [_Member(url) for url in urls]
+        self.name = ""
+        self._members = [_Member(url) for url in dict.fromkeys(urls)]
         self._connect = connect
 
     async def open(self) -> Self:
@@ -106,8 +107,11 @@ class EnginePool(Engine):
     async def _engine(self, member: _Member) -> Engine:
         async with member.connecting:
             if member.engine is None:
-                member.engine = await self._connect(member.url)
-                member.engine.usage = self.usage
+                engine = await self._connect(member.url)
+                if self.name not in ("", engine.name):
+                    await engine.aclose()
+                    raise EngineError(f"A server has come up with {engine.name}, and not {self.name}.")
+                engine.usage, member.engine = self.usage, engine
             return member.engine
 
     async def _fail_over(

@@ -65,12 +65,16 @@ async def test_rooms_spread_out_stick_and_move_only_while_their_server_is_down(m
     assert engine.usage.prompt_tokens == 4 * len(ROOMS)
 
 
-async def test_a_server_that_was_down_at_the_start_rests_and_then_joins(members, monkeypatch):
+async def test_a_server_that_was_down_at_the_start_rests_and_then_joins(members):
     members["a"].failure = EngineError("down")
     engine = await open_pool(members)
     members["a"].failure = None
     assert "a" not in await placing(engine)
     members["b"].failure = members["c"].failure = EngineError("down")
+    members["a"].name = "other"
+    with pytest.raises(EngineError, match="come up with other"):
+        await placing(engine)
+    members["a"].name = "model"
     assert set(await placing(engine)) == {"a"}
 
 

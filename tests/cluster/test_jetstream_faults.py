@@ -81,6 +81,7 @@ async def test_a_password_is_used_and_never_shown(tmp_path, monkeypatch, caplog)
         causes = {
             f"nats://sam:hunter3@{address}": "Authorization",
             f"nats://sam:hunter2@127.0.0.1:{free_ports(1)[0]}": "Is nats-server running",
+            f"tls://sam:hunter%402@{address}": "secure connection",
             f"nats://sam:hunter/2@{address}": "Percent-encode",
             f"nats://{address}?password=hunter2": "looks like",
             f"redis://sam:hunter2@{address}": "nats://",

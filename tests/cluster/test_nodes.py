@@ -1,7 +1,7 @@
 """Two nodes in this process, on one NATS server."""
 
 import json
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import anyio
@@ -12,7 +12,10 @@ from websockets.asyncio.client import connect
 
 from chimein import Agent, Output, Runtime, ScriptedEngine
 from chimein.cluster.node import Node
+from chimein.errors import StoreError
 from chimein.runtime.events import Message
+from chimein.runtime.jetstream import connection
+from chimein.runtime.stores import open_journal
 from chimein.server import Access, Limits
 from chimein.server.listener import Listener, bind, url_of
 
@@ -24,13 +27,14 @@ NAME = "a/b.>"
 
 
 @asynccontextmanager
-async def node(store, *outputs, agent=None, **limits):
+async def node(store, *outputs, agent=None, key=None, **limits):
+    access = Access(key)
     async with (
         Runtime(ScriptedEngine(outputs), store=store) as runtime,
         Node(runtime, [agent or Agent("Ada")], Limits(drain_seconds=0.1, **limits)) as lobby,
         anyio.create_task_group() as tasks,
     ):
-        bound, listener = bind("127.0.0.1", 0, Access()), Listener(lobby, Access())
+        bound, listener = bind("127.0.0.1", 0, access), Listener(lobby, access)
         bound.listen()
         tasks.start_soon(listener.serve, [bound])
         try:
@@ -107,6 +111,53 @@ async def test_a_lost_nodes_job_ends_without_a_new_message(nats):
         assert types == ["message", "delegate", "result", "response"]
 
 
+async def test_clients_are_told_when_the_owner_is_cut_off_and_can_go_on(nats, monkeypatch):
+    monkeypatch.setattr(connection, "PATIENCE_SECONDS", 0.5)
+    chat = {"user": NAME, "messages": [{"role": "user", "content": ASK["text"]}]}
+
+    async def cut_off_the_owner():
+        await stored(two, "message")
+        await one.lobby.runtime.journal.connection.aclose()
+
+    async with (
+        node(nats.url, Output("</response> Hm.", takes=999)) as one,
+        node(nats.url, "</response> Lisbon.") as two,
+        one.socket(),
+        anyio.create_task_group() as tasks,
+    ):
+        tasks.start_soon(cut_off_the_owner)
+        assert (await two.http.post("/v1/chat/completions", json=chat)).status_code == 504
+        assert [event["text"] for event in await stored(two, "response")] == [ASK["text"], "Lisbon."]
+
+
+async def test_the_guard_and_the_size_limit_come_before_the_relay(nats):
+    async def endless():
+        for _ in range(17):
+            yield b" " * 1_000_000
+
+    key, path = {"authorization": "Bearer k"}, f"{ROOM}/messages"
+    async with node(nats.url, "</response> Lisbon.", key="k") as one, node(nats.url, key="k") as two:
+        assert (await two.http.post(path, json=ASK)).status_code == 401
+        assert (await two.http.post(path, content=endless(), headers=key)).status_code == 413
+        assert await two.lobby._claims.rooms() == []
+        assert [(await each.http.post(path, json=ASK, headers=key)).status_code for each in (one, two)] == [
+            201
+        ] * 2
+
+
+async def test_deleting_again_finishes_an_erasure_that_was_cut_short(nats, monkeypatch):
+    async def fail(*arguments):
+        raise StoreError("NATS went away.")
+
+    async with node(nats.url) as one:
+        await one.lobby.runtime.journal.append([Message(NAME, 1.0, 1, **ASK)])
+        with monkeypatch.context() as broken:
+            broken.setattr(connection.Stream, "erase", fail)
+            assert (await one.http.delete(ROOM)).status_code == 503
+        await one.http.delete(ROOM)
+        assert await one.lobby.runtime.rooms() == []
+
+
 async def test_an_unloaded_room_opens_on_the_next_node_that_is_asked(nats):
     async with node(nats.url, "</response> Lisbon.", idle_seconds=0.1) as one, node(nats.url) as two:
         await one.http.post(f"{ROOM}/messages", json=ASK)
@@ -117,10 +168,8 @@ async def test_an_unloaded_room_opens_on_the_next_node_that_is_asked(nats):
 
 
 async def test_a_message_that_a_stale_owner_slipped_in_is_answered(nats):
-    async with node(nats.url, "</response> Lisbon.") as one, AsyncExitStack() as stack:
-        await stack.enter_async_context(one.socket())
-        stale = await stack.enter_async_context(Runtime(ScriptedEngine([]), store=nats.url))
-        await stale.journal.append([Message(NAME, 2e9, 1, **ASK)])
+    async with node(nats.url, "</response> Lisbon.") as one, one.socket(), open_journal(nats.url) as stale:
+        await stale.append([Message(NAME, 2e9, 1, **ASK)])
         assert [event["type"] for event in await stored(one, "response")] == ["message", "response"]
 
 

@@ -1,6 +1,5 @@
 """A connection to NATS, and streams whose calls outlast the election of a new leader."""
 
-import ssl
 import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Awaitable, Callable
@@ -73,8 +72,9 @@ class Connection:
         self._failure = "no answer"
         user, colon, password = map(unquote, credentials.partition(":"))
         self._options: dict[str, Any] = {
-            "servers": [f"nats://{each.netloc}{'' if each.port else ':4222'}" for each in addresses],
-            "tls": ssl.create_default_context() if parts.scheme == "tls" else None,
+            "servers": [
+                f"{parts.scheme}://{each.netloc}{'' if each.port else ':4222'}" for each in addresses
+            ],
             **({"user": user, "password": password} if colon else {"token": user or None}),
         }
 

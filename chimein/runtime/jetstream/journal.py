@@ -12,7 +12,7 @@ from typing import Self
 from uuid import uuid4
 
 import anyio
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from chimein.errors import SecondWriterError, StoreError
 from chimein.runtime.events import FACT, Fact, Message
@@ -36,7 +36,6 @@ class _Head(BaseModel):
     pieces: list[int] = []
 
 
-_HEAD = TypeAdapter(_Head)
 _ERASED = b""
 """A room whose last record is this one is empty, even if its erasure was cut short."""
 
@@ -157,7 +156,8 @@ class JetStreamJournal:
         index.unsaved = []
 
     def _cached(self, room: str) -> Index:
-        index = self._indexes[room] = self._indexes.pop(room, None) or Index()
+        index = self._indexes.pop(room) if room in self._indexes else Index()
+        self._indexes[room] = index
         if len(self._indexes) > CACHED_INDEXES:
             del self._indexes[next(iter(self._indexes))]
         return index
@@ -217,7 +217,7 @@ class JetStreamJournal:
                     await self._stream.put(f"pieces.{token(room)}", body[start : start + size]) or 0
                 )
             body = b""
-        return _HEAD.dump_json(head, exclude_defaults=True) + b"\n" + body
+        return head.model_dump_json(exclude_defaults=True).encode() + b"\n" + body
 
     async def _body_at(self, position: int) -> bytes:
         record = await self._stream.at(position)
@@ -233,7 +233,7 @@ class JetStreamJournal:
 
     def _head(self, record: Record) -> _Head:
         with suppress(ValidationError):
-            return _HEAD.validate_json(record.data.partition(b"\n")[0])
+            return _Head.model_validate_json(record.data.partition(b"\n")[0])
         raise StoreError(f"The store {self.connection.label} holds a damaged record, at {record.position}.")
 
     def _parse(self, body: bytes) -> list[Fact]:
