@@ -5,7 +5,7 @@ from itertools import pairwise
 from chimein import Agent, Delegate
 from chimein.runtime import signals
 from chimein.runtime.core import Core
-from chimein.runtime.events import Fact, Message
+from chimein.runtime.events import Fact, Message, Pause, Resume
 from chimein.runtime.prompt import MAX_RESULT_CHARACTERS
 from chimein.runtime.settings import Settings
 
@@ -104,3 +104,13 @@ def test_a_line_that_opens_in_mid_reply_plays_it_from_the_start():
     room.give(signals.LineOpened())
     room.write(" Lima.")
     assert [each.text for each in room.outputs if getattr(each, "type", "") == "phrase"] == ["It is Lima."]
+
+
+def test_a_line_that_cannot_pause_does_not_leave_a_reply_paused_for_ever():
+    room = ByHand()
+    room.give(signals.LineOpened())
+    room.say("sam", ASK)
+    room.write("</response> It is Lima.")
+    room.give(signals.SpeechStarted("lee"))
+    room.give(signals.LineOpened(can_pause=False))
+    assert [type(each) for each in room.all(Pause | Resume)] == [Pause, Resume]

@@ -17,10 +17,11 @@ from websockets.asyncio.client import connect
 pytestmark = pytest.mark.anyio
 
 ROOMS = [f"room-{number}" for number in range(10)]
+BARE_SOCKET = {"proxy": None, "compression": None, "ping_interval": None}
 
 
 def socket(http, room):
-    return connect(f"{http.base_url.copy_with(scheme='ws')}/v1/rooms/{room}/ws", proxy=None, compression=None)
+    return connect(f"{http.base_url.copy_with(scheme='ws')}/v1/rooms/{room}/ws", **BARE_SOCKET)
 
 
 @pytest.mark.parametrize("kills", [2, pytest.param(100, marks=pytest.mark.live)])

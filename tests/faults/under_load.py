@@ -22,7 +22,6 @@ agents:
   - name: Ada
     delegates: [{name: archive, description: Looks things up., answer: It is there., takes: 0.1}]
 """
-SERVE = "import typer; from chimein.cli.serve import serve; typer.run(serve)"
 TICKET = re.compile(r"ticket-\d+")
 
 
@@ -63,7 +62,7 @@ async def stand_in_model():
 async def serving(model_url, store, *options):
     """Gives a client, whose `process` is the server. Leaving the block kills it with SIGKILL."""
     (config := store.with_name("config.yaml")).write_text(CONFIG)
-    command = [sys.executable, "-c", SERVE, "--port", "0", "--url", model_url]
+    command = [sys.executable, "-m", "chimein", "serve", "--port", "0", "--url", model_url]
     command += ["--store", str(store), "--config", str(config), *options]
     environment = os.environ | {"CHIMEIN_API_KEY": ""}
     async with await anyio.open_process(command, env=environment, stdout=subprocess.DEVNULL) as process:

@@ -210,7 +210,8 @@ class VoiceControl:
                 utterance.run_into(self.reply)
 
     def _pause(self, paused: bool) -> None:
-        if (reply := self._playing) and self._can_pause and paused != reply.playback.paused:
+        paused = paused and self._can_pause  # A line that cannot pause may have joined during one.
+        if (reply := self._playing) and paused != reply.playback.paused:
             reply.playback.set_paused(paused, self._ledger.now)
             self._tell(Pause if paused else Resume, reply)
 
