@@ -38,6 +38,12 @@ class Leases:
             with suppress(StoreError):
                 await self._renew()
 
+    async def give_up(self) -> None:
+        """Let the others take this node's rooms now, and not a lease later."""
+        with anyio.move_on_after(LEASE_SECONDS), suppress(StoreError):
+            while renewal := await self._stream.last(self.me):
+                await self._stream.erase(renewal.position)
+
     async def watch(self) -> None:
         while True:
             with suppress(StoreError):

@@ -44,6 +44,7 @@ class Node(Lobby):
                 tasks.start_soon(duty)
             yield self
             tasks.cancel_scope.cancel()
+        await self._leases.give_up()
 
     def extend(self, app: Starlette) -> None:
         self._app = app
@@ -66,11 +67,11 @@ class Node(Lobby):
     async def _locate(self, room: str) -> str | None:
         if self.draining and room not in self._claims.held:
             raise RoomClosedError("The server is shutting down.")
-        if self._leases.steady and room in self._claims.held:
-            return None
-        if (owner := await self._claims.settle(room)) != self._leases.me:
+        is_surely_mine = self._leases.steady and room in self._claims.held
+        if not is_surely_mine and (owner := await self._claims.settle(room)) != self._leases.me:
             return owner
-        await self._journal.last_seq(room)  # Rooms load one at a time, so read its index first.
+        if room in self._claims.to_resume and room not in self.open:
+            await self._journal.read_ahead(room)
         return None
 
     async def _load(self, name: str, as_session: bool) -> OpenRoom:
@@ -114,7 +115,7 @@ class Node(Lobby):
         return opened.room.idle and self._journal.last_seen(name) > opened.room.events().cursor
 
     async def _reopen(self, room: str) -> None:
-        is_mine = await self._claims.settle(room) == self._leases.me and await self._journal.last_seq(room)
+        is_mine = await self._locate(room) is None and await self._journal.last_seq(room)
         async with self._changing:
             opened = self.open.get(room)
             if not self.draining and (opened is None or self._is_outdated(room, opened)):

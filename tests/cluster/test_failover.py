@@ -124,7 +124,7 @@ async def recovery(talkers):
     return round(time.time() - since, 1)
 
 
-async def survive_faults(folder, rooms, pause):
+async def survive_faults(folder, rooms, pause, history):
     """Returns the seconds that the slowest room took to answer again after each fault."""
     seconds = {}
     async with AsyncExitStack() as stack:
@@ -133,7 +133,7 @@ async def survive_faults(folder, rooms, pause):
         stack.callback(model.close)
         cluster = Cluster(nats, f"http://127.0.0.1:{model.sockets[0].getsockname()[1]}/v1", stack)
         talkers = [Talker(number, cluster.ports, pause) for number in range(rooms)]
-        with anyio.fail_after(160):
+        with anyio.fail_after(400):
             await asyncio.gather(*map(cluster.start, range(3)))
             journal = await stack.enter_async_context(open_journal(nats.url))
             async with anyio.create_task_group() as listening:
@@ -142,7 +142,8 @@ async def survive_faults(folder, rooms, pause):
                         talking.start_soon(each.talk)
                         listening.start_soon(each.listen)
                         await anyio.sleep(pause / rooms)
-                    await recovery(talkers)
+                    while min(len(each.receipts) for each in talkers) < history:  # A takeover has to read it.
+                        await recovery(talkers)
                     seconds["no fault"] = await recovery(talkers)
 
                     cluster.nodes[0].kill()
@@ -178,11 +179,11 @@ def check_room(talker, events):
 
 async def test_no_fault_loses_or_doubles_anything(tmp_path, monkeypatch):
     monkeypatch.delenv("CHIMEIN_API_KEY", raising=False)
-    assert len(await survive_faults(tmp_path, rooms=12, pause=0.3)) == 5
+    assert len(await survive_faults(tmp_path, rooms=12, pause=0.3, history=2)) == 5
 
 
 @pytest.mark.live
 async def test_nor_with_two_hundred_busy_rooms(tmp_path, monkeypatch):
     """Run it with -s to see how soon the rooms answered again."""
     monkeypatch.delenv("CHIMEIN_API_KEY", raising=False)
-    assert len(await survive_faults(tmp_path, rooms=200, pause=1)) == 5
+    assert len(await survive_faults(tmp_path, rooms=200, pause=1, history=40)) == 5

@@ -107,6 +107,8 @@ class Connection:
             await self.client.close()
 
     async def _note_failure(self, error: Exception) -> None:
+        if isinstance(error, ConnectionResetError | BrokenPipeError):
+            return  # A server that refuses a password hangs up next, which would hide the cause.
         if (failure := str(error) or type(error).__name__) != self._failure:
             log.info("nats_failed", store=self.label, because=failure)
         self._failure = failure
@@ -119,7 +121,7 @@ class Stream:
         self.name = f"chimein-{topic}"
         self._prefix = f"chimein.{topic}."
         self._connection = connection
-        self._js = connection.client.jetstream(timeout=ATTEMPT_SECONDS)
+        self._js = connection.client.jetstream(timeout=PATIENCE_SECONDS)
 
     async def describe(self) -> str | None:
         """The stream's description, or None if there is no such stream."""
@@ -182,7 +184,7 @@ class Stream:
 
     async def _api(self, call: str, body: bytes) -> dict[str, Any]:
         subject = f"$JS.API.STREAM.{call}.{self.name}"
-        return await self._call(lambda: self._js._api_request(subject, body, timeout=ATTEMPT_SECONDS))
+        return await self._call(lambda: self._js._api_request(subject, body, timeout=PATIENCE_SECONDS))
 
     async def _get(self, **which: Any) -> Record | None:
         async def attempt() -> Record | None:
@@ -199,9 +201,12 @@ class Stream:
     async def _call(self, attempt: Callable[[], Awaitable[T]]) -> T:
         label, deadline = self._connection.label, time.monotonic() + PATIENCE_SECONDS
         while True:
+            # A request sent in an election gets no answer, so ask again soon. Later, allow for a slow store.
+            left = deadline - time.monotonic()
             try:
-                return await attempt()
-            except NatsError as error:
+                with anyio.fail_after(ATTEMPT_SECONDS if left > PATIENCE_SECONDS / 2 else left):
+                    return await attempt()
+            except (NatsError, TimeoutError) as error:
                 if isinstance(error, APIError) and error.err_code not in _NO_LEADER:
                     raise StoreError(f"Cannot use the store {label}: {error.description}.") from error
                 if time.monotonic() > deadline:

@@ -47,6 +47,8 @@ class Index:
     summarised: int = 0
     unsaved: list[Entry] = field(default_factory=list)
     """The entries that no stored page of the index holds yet."""
+    recent: list[Fact] | None = None
+    """What the room needs to reopen, if it has been read ahead and nothing has changed since."""
     tip: int = 0
     """The position of the room's last record, which the next append must follow."""
 
@@ -61,7 +63,7 @@ class Index:
 
     def add(self, entry: Entry) -> None:
         if entry.position > self.tip:
-            self.tip = entry.position
+            self.tip, self.recent = entry.position, None
             self.positions.append(entry.position)
             self.last_seqs.append(entry.last_seq)
             self.ids.update(dict.fromkeys(entry.ids, entry.position))
@@ -70,4 +72,4 @@ class Index:
 
     def clear(self, tip: int) -> None:
         self.positions, self.last_seqs, self.ids, self.unsaved = [], [], {}, []
-        self.summarised, self.tip = 0, tip
+        self.summarised, self.tip, self.recent = 0, tip, None

@@ -21,7 +21,7 @@ from chimein.runtime.jetstream.index import ENTRIES, Entry, Index, digest
 from chimein.runtime.journal import FORMAT_VERSION, PAGE, PAGE_CHARACTERS
 
 CACHED_INDEXES = 10_000
-INDEX_PAGE = 32
+INDEX_PAGE = 16
 READS_AT_ONCE = 16
 
 _DESCRIPTION = "chimein journal, format "
@@ -83,9 +83,15 @@ class JetStreamJournal:
 
     async def read_recent(self, room: str) -> list[Fact]:
         index = await self._current(room)
-        facts = await self._read(index, index.summarised, limit=-1)
+        facts, index.recent = index.recent or await self._read(index, index.summarised, limit=-1), None
         self.in_doubt.discard(room)
         return facts
+
+    async def read_ahead(self, room: str) -> None:
+        """Do the work of the next `read_recent` now. Rooms open one at a time, but can be read together."""
+        index = await self._current(room)
+        async with index.lock:
+            index.recent = index.recent or await self._read(index, index.summarised, limit=-1)
 
     async def find_message(self, room: str, id: str) -> Message | None:
         position = (await self._current(room)).ids.get(digest(id))
