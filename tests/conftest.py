@@ -1,5 +1,6 @@
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -22,7 +23,8 @@ def small_model():
 class ModelServer(ThreadingHTTPServer):
     """A stand-in model server on loopback. Each POST takes the next of `replies`:
 
-    a status code, "hang", a JSON object, or a list of streamed choices (where None drops the connection).
+    a status code, "hang", "ping" (keep-alives alone), a JSON object, or a list of streamed choices
+    (where None drops the connection).
     """
 
     def __init__(self):
@@ -45,6 +47,11 @@ class ModelHandler(BaseHTTPRequestHandler):
         match reply := self.server.replies.pop(0):
             case "hang":
                 self.server.stopping.wait(30)
+            case "ping":
+                self.send(200, "", "text/event-stream")
+                with suppress(OSError):
+                    while not self.server.stopping.wait(0.1):
+                        self.wfile.write(b": ping\n\n")
             case int():
                 self.send(reply, '{"error": "on fire"}')
             case dict():

@@ -1,14 +1,13 @@
 """The built-in calculator: exact arithmetic on fractions."""
 
 import math
-import re
 from collections import deque
 from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 from fractions import Fraction
 from functools import reduce
 
-from chimein.agents.arithmetic_words import MAX_DIGITS, Token, read, too_large
+from chimein.agents.arithmetic_words import MAX_DIGITS, Token, looks_like_a_sum, read, too_large
 from chimein.agents.delegate import Delegate
 from chimein.errors import DeclinedError, DelegateError
 
@@ -21,7 +20,17 @@ _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(1, 6)
 _BINDING = {"+": _SUM, "-": _SUM, "increased": _SUM, "decreased": _SUM, "^": _POWER, "of": _SIGN}
 _BINDING |= dict.fromkeys(("*", "/", "mod", "off"), _PRODUCT)
 _SYMBOLS = {"*": "×", "/": "÷"}
-_VERBS = {"sum": "+", "product": "*", "quotient": "/", "difference": "-", "mean": "+"}
+# Each verb's operator, and the words that may stand between its terms.
+_VERBS = {
+    "sum": ("+", ("and",)),
+    "add": ("+", ("and", "to")),
+    "increase": ("+", ("by",)),
+    "decrease": ("-", ("by",)),
+    "difference": ("-", ("and",)),
+    "product": ("*", ("and", "by")),
+    "quotient": ("/", ("and", "by")),
+    "mean": ("+", ("and",)),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +61,7 @@ def calculate(question: str) -> str:
     except ZeroDivisionError:
         raise DelegateError("That divides by zero, so it has no answer.") from None
     except DeclinedError:
-        if len(re.findall(r"\d[\d,.]*", question)) < 2:
+        if not looks_like_a_sum(question):
             raise
         # It looks like a sum, and an agent left to answer it would make the figure up.
         raise DelegateError("The calculator could not read that. Please put it as a plain sum.") from None
@@ -129,17 +138,18 @@ def _operand(tokens: deque[Token], depth: int) -> _Term:
 
 def _listed(verb: str, tokens: deque[Token], depth: int) -> _Term:
     """Phrases such as "the sum of 1, 2 and 3" and "divide 6 by 2"."""
+    operator, joiners = _VERBS[verb]
     terms = [_expression(tokens, _SUM, depth)]
-    while tokens and tokens[0] == "and":
+    while tokens and tokens[0] in joiners:
         tokens.popleft()
         terms.append(_expression(tokens, _SIGN, depth))
     if verb == "difference":
         terms.sort(key=lambda term: term.value, reverse=True)
-    elif verb == "sum":
+    elif verb == "add":
         terms.sort(key=lambda term: term.percent)  # "Add 20% to 50" is 60.
     if len(terms) == 1 and terms[0].binding == _ATOM:
         raise _not_arithmetic()
-    whole = reduce(lambda left, right: _combine(left, _VERBS[verb], right), terms)
+    whole = reduce(lambda left, right: _combine(left, operator, right), terms)
     return _combine(whole, "/", _constant(Fraction(len(terms)))) if verb == "mean" else whole
 
 

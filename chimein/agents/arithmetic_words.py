@@ -29,7 +29,8 @@ _OPERATORS = {
     "cube": r"cube(?: of)?",
     "twice": r"twice|double",
     "triple": r"triple",
-    "sum": r"sum(?: of)?|total of|add(?: up)?",
+    "sum": r"sum(?: of)?|total of|add up",
+    "add": r"add",
     "product": r"product of|multiply",
     "difference": r"difference (?:between|of)",
     "quotient": r"quotient of|divide|split",
@@ -39,14 +40,19 @@ _OPERATORS = {
     "increased": r"increased by",
     "decreased": r"(?:decreased|reduced) by",
     "off": r"off(?: of)?",
-    "of": r"of",
+    "of": r"of|(?:tip|tax|vat) on",
     "from": r"from",
-    "and": r"and|by|to|with|between|into|,(?= ?[-−\d])",
+    "increase": r"increase",
+    "decrease": r"decrease|reduce",
+    "and": r"and|with|,(?= ?[-−\d])",
+    "by": r"by|between|among",
+    "to": r"to",
     "(": r"[(\[]",
     ")": r"[)\]]",
 }
 _FILLER = (
-    r"(?:result|value|answer) (?:of|to|for)|what['’]?s|what|how much|work out|tell me|give me|can you|"
+    r"(?:result|value|answer) (?:of|to|for)|what['’]?s|what|how much|how many|thanks|thank you|"
+    r"work out|tell me|give me|can you|"
     r"could you|do (?:you|i|we) get|if you|when you|equal to|equals?|is|are|does|makes?|the|an?|please|"
     r"calculate|compute|evaluate|find|exactly|exact|dollars?|euros?|pounds?|[$€£¥?=:,.\s]"
 )
@@ -80,7 +86,12 @@ _NUMBER = re.compile(
     rf"|(?P<words>(?:{_UNIT}|{_SCALE})(?:[- ]{_UNIT}| {_SCALE}(?: and(?= {_UNIT}))?)*)"
 )
 _PART = re.compile(rf"(?:({_UNIT})[- ])?({'|'.join(_PARTS)})s?(?: of\b|\b)")
-_SHARE = re.compile(r"(\d{1,9})/(\d{1,9})(?= of\b)")
+# Written tight and set off by spaces, as in "6 divided by 1/2", a fraction is one number.
+_SHARE = re.compile(r"(?<!\S)(\d{1,9})/(\d{1,9})(?=[?.,]?(?: |$))")
+_ORDINALS = ["second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth"]
+_ORDINAL_POWER = re.compile(rf"to the ({'|'.join(_ORDINALS)})\b(?: power)?")
+_EXCLAMATION = re.compile(r"^([^!]*\b(?:times|plus|minus|by|of|over|squared|cubed)\b[^!]*)![!?]*$")
+_A_NUMBER = re.compile(rf"\d[\d,.]*|(?!one)(?:{_UNIT}|{_SCALE}|{_whole_words('half')})")
 _OPERATOR = re.compile("|".join(f"({_whole_words(spellings)})" for spellings in _OPERATORS.values()))
 _SKIPPED = re.compile(_whole_words(_FILLER))
 # A model often ends its question with an answer of its own, which is just what cannot be trusted.
@@ -95,6 +106,9 @@ def read(question: str) -> list[Token]:
         raise DelegateError(f"The calculator takes questions of up to {MAX_QUESTION:,} characters.")
     text = " ".join(question.lower().split())
     text = _GUESS.sub("", text)
+    text = _ORDINAL_POWER.sub(lambda power: f"^ {_ORDINALS.index(power[1]) + 2}", text)
+    text = text if "factorial" in text else _EXCLAMATION.sub(r"\1", text)
+    text = re.sub(r"\bhalf an? (?=\w)", "half of ", text)
     if share := _PERCENT_OF_WHAT.fullmatch(text) or _IS_WHAT_PERCENT.fullmatch(text):
         text = f"100 * ({share['part']}) / ({share['whole']})"
     if unclear := re.search(r"\d+,(?!\d{3}(?!\d))\d+|\d{4,},\d+|\b0,\d+", text):
@@ -145,6 +159,10 @@ def _spelled(words: list[str]) -> int:
         else:
             group += _UNITS[word]
     return total + group
+
+
+def looks_like_a_sum(question: str) -> bool:
+    return len(_A_NUMBER.findall(question.lower())) >= 2
 
 
 def too_large() -> DelegateError:

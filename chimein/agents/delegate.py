@@ -1,8 +1,10 @@
 """Delegates: the functions that an agent hands questions to."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import anyio
@@ -56,6 +58,8 @@ class Delegate:
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise InputError(f"A delegate must be callable, and {self.function!r} is not.")
+        if inspect.isasyncgenfunction(self.function) or inspect.isgeneratorfunction(self.function):
+            raise InputError(f"The delegate {self.function.__name__!r} must return its answer, not yield it.")
         plain = getattr(self.function, "func", self.function)  # A partial has neither name nor docstring.
         name = self.name or getattr(plain, "__name__", type(plain).__name__)
         description = " ".join((self.description or inspect.getdoc(plain) or "").split("\n\n")[0].split())
@@ -71,20 +75,29 @@ class Delegate:
         object.__setattr__(self, "description", description)
 
     async def ask(self, question: str, job: Job) -> Answer:
-        """Run the function. A sync one gets a thread, which is left behind if the job is cancelled."""
-        extras = self._extras(job)
-        if inspect.iscoroutinefunction(self.function):
-            answer = self.function(question, **extras)
-        else:
-            answer = await anyio.to_thread.run_sync(
-                lambda: self.function(question, **extras),
-                abandon_on_cancel=True,
-                # The shared limiter would let forty slow delegates stall the journal. Rooms cap their jobs.
-                limiter=anyio.CapacityLimiter(1),
-            )
-        if inspect.isawaitable(answer):
-            answer = await answer
+        answer = await call(partial(self.function, question, **self._extras(job)))
         return answer if isinstance(answer, Answer) else Answer("Done." if answer is None else str(answer))
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether it may matter who asked, so that two people cannot share a job."""
+        return self.side_effects or bool(self._extras(None))
 
     def _extras(self, job: Job | None) -> dict[str, Job | None]:
         return {"job": job} if "job" in inspect.signature(self.function).parameters else {}
+
+
+async def call(bound: Callable[[], Any]) -> object:
+    """Run a user's function. A sync one gets a thread, which is left behind if the caller is cancelled."""
+    try:
+        if inspect.iscoroutinefunction(bound):
+            return await bound()
+        # The shared limiter would let forty slow delegates stall the journal. Rooms cap their jobs.
+        own = anyio.CapacityLimiter(1)
+        result = await anyio.to_thread.run_sync(bound, abandon_on_cancel=True, limiter=own)
+        return await result if inspect.isawaitable(result) else result
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        # Nobody cancelled us. Let out, it would cancel every room in the runtime.
+        raise RuntimeError("it awaited a task that had been cancelled") from None

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import anyio
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from chimein.agents.delegate import Answer, Job
+from chimein.agents.delegate import Answer, Job, call
 from chimein.errors import DelegateError, InputError
 from chimein.prompts.template import ToolSchema
 
@@ -61,7 +60,7 @@ def tool(
 
     async def run(arguments: Arguments, job: Job) -> Answer:
         extras = {"job": job} if "job" in signature.parameters else {}
-        return _as_answer(await _call(partial(function, **_validated(validator, arguments), **extras)))
+        return _as_answer(await call(partial(function, **_validated(validator, arguments), **extras)))
 
     return Tool(name, description, parameters, run, read_only)
 
@@ -96,13 +95,6 @@ def _validated(validator: TypeAdapter[Arguments], arguments: Arguments) -> Argum
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         raise DelegateError(f"The arguments are wrong. {'; '.join(problems)}.") from error
-
-
-async def _call(bound: Callable[[], Any]) -> object:
-    if inspect.iscoroutinefunction(bound):
-        return await bound()
-    result = await anyio.to_thread.run_sync(bound, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
-    return await result if inspect.isawaitable(result) else result
 
 
 def _as_answer(result: object) -> Answer:

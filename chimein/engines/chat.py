@@ -49,7 +49,7 @@ class ChatEngine(Engine):
             body["reasoning_effort"] = request.thinking
         reply = _Reply(request, self._format, emit)
         complete = await self._server.stream("chat/completions", body, reply.take) != "length"
-        reply.finish()
+        reply.finish(complete)
         return complete
 
     async def check(self) -> None:
@@ -85,9 +85,11 @@ class _Reply:
         self._answer_chunks_left = request.max_tokens
 
     def take(self, choice: Any) -> bool:
-        delta = choice.get("delta") or {}
+        delta = choice.get("delta") or choice.get("message") or {}
         if reasoning := delta.get("reasoning") or delta.get("reasoning_content"):
             self._emit(parsers.Reasoning(reasoning))
+            if self._parser is None and not self._held:  # This server splits reasoning off for us.
+                self._start("", thinking=False)
         if text := delta.get("content") or delta.get("refusal"):
             self._take_text(text)
         for call in delta.get("tool_calls") or ():
@@ -98,10 +100,11 @@ class _Reply:
         self._chunks_left -= 1
         return min(self._chunks_left, self._answer_chunks_left) >= 0
 
-    def finish(self) -> None:
+    def finish(self, complete: bool) -> None:
         if self._parser is None:
             text = "".join(self._held)
-            self._start(text, thinking="</think>" in text)
+            # Cut short with no marker, it may well be reasoning whose closer never came.
+            self._start(text, thinking="</think>" in text or not complete)
         assert self._parser is not None
         for event in self._parser.finish():
             self._emit(event)

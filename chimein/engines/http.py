@@ -3,7 +3,7 @@
 import json
 import os
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any, TypeVar
 
@@ -62,7 +62,10 @@ class Server:
 
         async def attempt() -> list[dict[str, Any]]:
             reply = await self._checked(await self._client.get("models", timeout=seconds))
-            return [{**model, "id": str(model["id"])} for model in reply.json()["data"]]
+            try:
+                return [{**model, "id": str(model["id"])} for model in reply.json()["data"]]
+            except (ValueError, LookupError, TypeError):
+                return []
 
         try:
             return await self._retry(attempt, seconds)
@@ -90,14 +93,17 @@ class Server:
         async def attempt() -> str:
             nonlocal began
             reason = None
-            async with self._client.sse(path, method="POST", json={**body, "stream": True}) as source:
-                await self._checked(source.response)
-                async with aclosing(aiter(source)) as events:  # type: ignore[type-var]
-                    async for event in events:
-                        if event.data == "[DONE]":
+            # A read timeout is not enough: a hung server's proxy may go on sending keep-alives.
+            with anyio.fail_after(self._timeout) as wait:
+                async with (
+                    self._client.sse(path, method="POST", json={**body, "stream": True}) as source,
+                    aclosing(self._chunks(source)) as chunks,
+                ):
+                    async for chunk in chunks:
+                        if chunk is None:
                             reason = reason or "stop"
-                        elif event.data and (choice := self._choice(json.loads(event.data), count)):
-                            began = True
+                        elif choice := self._choice(chunk, count):
+                            began, wait.deadline = True, anyio.current_time() + self._timeout
                             if not take(choice):
                                 return "length"
                             reason = choice.get("finish_reason") or reason
@@ -110,6 +116,21 @@ class Server:
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+    async def _chunks(self, source: httpx2.EventSource) -> AsyncGenerator[Any]:
+        """Each JSON chunk, and None for the end. A server that does not stream sends one."""
+        reply = await self._checked(source.response)
+        if reply.headers.get("content-type", "").startswith("application/json"):
+            whole = json.loads(await reply.aread())
+            if not whole.get("error") and not whole.get("choices"):
+                raise ValueError("it has no choices")
+            yield whole
+            yield None
+            return
+        async with aclosing(aiter(source)) as events:  # type: ignore[type-var]
+            async for event in events:
+                if event.data:
+                    yield None if event.data == "[DONE]" else json.loads(event.data)
 
     async def _retry(
         self, attempt: Callable[[], Awaitable[T]], seconds: float, allowed: Callable[[], bool] = lambda: True
@@ -127,12 +148,12 @@ class Server:
     async def _explained(self, attempt: Callable[[], Awaitable[T]], seconds: float) -> T:
         try:
             return await attempt()
-        except (httpx2.ReadTimeout, httpx2.WriteTimeout) as error:
+        except (TimeoutError, httpx2.ReadTimeout, httpx2.WriteTimeout) as error:
             raise EngineError(f"{self.label} timed out: no reply for {seconds:g} seconds.") from error
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise _PassingError(f"Cannot connect to {self.label} ({error}). Is it running?") from error
         except (httpx2.SSEError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise EngineError(f"{self.label} sent a reply that is not OpenAI's shape: {error!r}") from error
+            raise EngineError(f"{self.label} sent a reply that is not OpenAI's shape: {error}") from error
         except httpx2.RequestError as error:
             raise _PassingError(f"The connection to {self.label} was lost: {error!r}") from error
 

@@ -1,6 +1,7 @@
 """What every engine that takes token ids shares: prompts, one-pass decisions, forced starts and parsing."""
 
 import math
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -32,7 +33,10 @@ class TokenEngine(Engine):
 
     @abstractmethod
     async def continue_ids(self, request: Request, ids: list[int], emit: EmitIds) -> bool:
-        """Generate up to `request.max_tokens` ids. Return False if that limit ended the output."""
+        """Generate up to `request.max_tokens` ids. Return False if that limit ended the output.
+
+        After a `request.start`, the first token must not be a stop: small models take the marker for all.
+        """
 
     async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
         prompt, opener = self._render(request)
@@ -66,7 +70,7 @@ class TokenEngine(Engine):
                 emit(event)
 
         parse(self.template.tokens.encode(forced))
-        limited = replace(request, max_tokens=min(allowed, self.context - len(ids)))
+        limited = replace(request, start=forced, max_tokens=min(allowed, self.context - len(ids)))
         complete = await self.continue_ids(limited, ids, parse)
         for event in parser.finish():
             emit(event)
@@ -125,6 +129,10 @@ def load_template(model: str, format: str | None = None) -> ChatTemplate:
 
 
 def cannot_load(model: str, error: BaseException) -> EngineError:
+    if os.path.isdir(model) and not os.path.exists(os.path.join(model, "config.json")):
+        return EngineError(f"Cannot load the model {model!r}: that folder has no config.json.")
+    if not os.path.exists(model) and (os.path.isabs(model) or model.startswith((".", "~"))):
+        return EngineError(f"Cannot load the model {model!r}: there is no such folder.")
     reason = (str(error).strip() or type(error).__name__).splitlines()[0]
     return EngineError(
         f"Cannot load the model {model!r}, which must be a folder or a Hugging Face name: {reason}"

@@ -48,6 +48,7 @@ class VllmServerEngine(TokenEngine):
         body = self._body(
             request, ids, max_tokens=request.max_tokens, return_token_ids=True, skip_special_tokens=False
         )
+        body["min_tokens"] = int(bool(request.start))
         body["stream_options"] = {"include_usage": True}
         return await self._server.stream("completions", body, take, self._count) != "length"
 

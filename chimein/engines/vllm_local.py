@@ -58,7 +58,9 @@ class VllmEngine(TokenEngine):
         def take(output: Any) -> None:
             emit(output.token_ids[:-1] if output.finish_reason == "stop" else output.token_ids)
 
-        last = await self._run(request, ids, take, max_tokens=request.max_tokens)
+        last = await self._run(
+            request, ids, take, max_tokens=request.max_tokens, min_tokens=int(bool(request.start))
+        )
         return bool(last.finish_reason == "stop")
 
     async def check(self) -> None:

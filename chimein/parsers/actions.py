@@ -105,6 +105,9 @@ class ActionParser:
         marker = opening or (yield markers(SILENCE, RESPONSE), discard)
         self.settled = marker == RESPONSE
         if self.settled:
+            # A model that was made to start with the marker may still think first.
+            if (yield markers("<think>", only=BLANK), discard):
+                yield markers("</think>"), discard
             yield markers(*DELEGATION_SPELLINGS), self._speech.write
             self._question = []
         while True:

@@ -12,8 +12,9 @@ _INSTRUCTIONS = """\
 You have these tools:
 <tools>{tools}</tools>
 
-To use tools, reply with only a list of calls in this form:
-<tool_call>[{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}]</tool_call>"""
+To use tools, reply with only a list of calls in this form, with your own values:
+{forms}"""
+MAX_FORMS = 8
 _AFTER_RESULTS = "Now reply in plain words, unless the question still needs another call."
 
 
@@ -26,10 +27,19 @@ def spell_out(messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]
     """The same conversation, in only the system, user and assistant roles."""
     plain = [_as_text(message) for message in messages]
     if tools:
-        listed = _dump([each.get("function", each) for each in tools])
+        functions = [each.get("function", each) for each in tools]
+        instructions = _INSTRUCTIONS.format(
+            tools=_dump(functions), forms="\n".join(map(_form, functions[:MAX_FORMS]))
+        )
         at = next((index for index, message in enumerate(plain) if message["role"] != "system"), len(plain))
-        plain.insert(at, {"role": "system", "content": _INSTRUCTIONS.format(tools=listed)})
+        plain.insert(at, {"role": "system", "content": instructions})
     return [_merged(role, list(run)) for role, run in groupby(plain, key=itemgetter("role"))]
+
+
+def _form(function: dict[str, Any]) -> str:
+    """A call with the tool's own parameters. Left to the schema, a small model takes "type" for one."""
+    arguments = dict.fromkeys((function.get("parameters") or {}).get("required") or (), "...")
+    return f"<tool_call>{_dump([{'name': function['name'], 'arguments': arguments}])}</tool_call>"
 
 
 def _as_text(message: dict[str, Any]) -> dict[str, Any]:

@@ -211,7 +211,7 @@ class Floor:
             self._fail(draft, "The model ran out of tokens in the middle of a delegation.")
         elif result and (question == result.question or result.depth >= self._ledger.settings.max_depth):
             self._read_out(draft)
-        elif self._jobs.join(agent.name, question, draft.batch.origins):
+        elif self._jobs.join(agent.name, draft.batch.lead.speaker, question, draft.batch.origins):
             self._respond(draft, note)
         else:
             draft.action = replace(action, text=note, delegated_question=question)

@@ -30,10 +30,12 @@ class Jobs:
         else:
             self._run(delegation, delegate)
 
-    def join(self, agent: str, question: str, origins: frozenset[int]) -> bool:
+    def join(self, agent: str, asker: str, question: str, origins: frozenset[int]) -> bool:
         """If the same question is still running, let its result serve this asker too."""
         for job in self._ledger.state.jobs.values():
-            if job.agent == agent and _gist(job.question) == _gist(question):
+            delegate = self._delegate(job)
+            shareable = job.asker == asker or not (delegate and delegate.is_personal)
+            if job.agent == agent and shareable and _gist(job.question) == _gist(question):
                 self.origins[job.job] = self.origins.get(job.job, NO_ORIGINS) | origins
                 return True
         return False

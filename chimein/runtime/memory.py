@@ -5,16 +5,29 @@ from chimein.agents.agent import well_formed
 from chimein.engines import Engine, Priority, Request
 from chimein.log import log
 from chimein.prompts.escaping import quote, quote_name
-from chimein.runtime.prompt import Line, estimate_tokens, message
+from chimein.runtime.prompt import Line, clip, estimate_tokens, message
 from chimein.runtime.signals import Summarise
 
 NOTE_TOKENS = 200
 MEMORY_TOKENS = 800
 
 _TASK = (
-    "You keep notes on a group chat. List the facts worth remembering, one short line each, with their "
-    "names and figures exact. Always keep requests that still stand and questions that are still open."
+    "You keep notes on a group chat. Note each lasting fact in a few words, with its names and figures "
+    "exact, and any request that still stands or question that is still open. Leave out small talk."
 )
+_ASK = "\nWrite the notes."
+# Without an example, a small model copies the lines out until its tokens run out.
+_EXAMPLE = (
+    Line(
+        0,
+        "user",
+        "Noor: morning! is it raining there?\nIvo: a bit\nIvo: oh, the workshop has moved to 14 Quay Road\n"
+        "Noor: ok. did you see the match?\nIvo: haha yes, dreadful\nNoor: my sister Dara lands on the 9th\n"
+        "Ivo: can you pass me that pen\nNoor: here\nIvo: thanks. I think the deposit was 250\nNoor: brb",
+    ),
+    Line(0, "user", _ASK),
+)
+_EXAMPLE_NOTES = "The workshop is at 14 Quay Road. Noor's sister Dara lands on the 9th. The deposit was 250."
 
 
 class _NoNotesError(Exception):
@@ -37,9 +50,11 @@ async def remember(engine: Engine, work: Summarise) -> tuple[str, ...]:
 
 
 async def _note(engine: Engine, text: str, frames: tuple[str, ...] = ()) -> str:
-    ask = "\nWrite the notes" + (", and say what the images show." if frames else ".")
+    ask = _ASK + " Say what the images show." * bool(frames)
     messages = [
-        message([Line(0, "system", _TASK)]),
+        {"role": "system", "content": _TASK},
+        message(_EXAMPLE),
+        {"role": "assistant", "content": _EXAMPLE_NOTES},
         message([Line(0, "user", text, frames), Line(0, "user", ask)]),
     ]
     events: list[parsers.Event] = []
@@ -47,5 +62,5 @@ async def _note(engine: Engine, text: str, frames: tuple[str, ...] = ()) -> str:
         Request(messages, max_tokens=NOTE_TOKENS, priority=Priority.BACKGROUND), events.append
     )
     if note := parsers.collect(events).content.strip():
-        return well_formed(note)
+        return clip(well_formed(note), 5 * NOTE_TOKENS)  # A chat server may write on past the limit.
     raise _NoNotesError

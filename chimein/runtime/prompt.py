@@ -19,6 +19,7 @@ Heard = Message | Quiet | Response | Delegation | Result
 LINE_OVERHEAD = 6
 MAX_RESULT_CHARACTERS = 4000
 MAX_DELEGATED_EXAMPLES = 6
+ENOUGH_EXAMPLES = 4
 
 
 class Line(NamedTuple):
@@ -212,16 +213,17 @@ def _examples(agent: Agent) -> list[tuple[str, str]]:
 
 
 def _questions_for_helpers(agent: Agent) -> list[tuple[str, str]]:
-    """What is asked, and what is passed on. Where a delegate has no examples, its description and some
+    """What is asked, and what is passed on. Where a delegate has few examples, its description and some
     things that no model can know stand in."""
     delegates = agent.delegates_by_name.values()
     share = max(1, MAX_DELEGATED_EXAMPLES // (len(delegates) or 1))
     pairs: list[tuple[str, str]] = []
     for delegate in delegates:
-        plain = delegate.examples[:3] or [f"Can you help me with this: {_topic(delegate.description)}?"]
+        plain = delegate.examples or [f"Can you help me with this: {_topic(delegate.description)}?"]
         mixed = zip_longest(zip(plain, plain, strict=True), delegate.rephrasings)
         pairs += [pair for both in mixed for pair in both if pair][:share]
-    unknowable = _UNKNOWABLE if any(not delegate.examples for delegate in delegates) else ()
+    few = any(len(each.examples) + len(each.rephrasings) < ENOUGH_EXAMPLES for each in delegates)
+    unknowable = _UNKNOWABLE if few else ()
     return [*pairs[:MAX_DELEGATED_EXAMPLES], *zip(unknowable, unknowable, strict=True)]
 
 

@@ -1,5 +1,7 @@
 """Takes a scenario's steps, and judges them."""
 
+from collections.abc import Sequence
+
 from chimein.agents import Agent, calculator, keep_open
 from chimein.agents.agent import check_name, well_formed
 from chimein.config.section import nearest
@@ -28,7 +30,7 @@ class Run:
         self._document = scenario.document
         self._player = player
         agents = self._agents = scenario.build_agents() or [Agent("Ada", delegates=[calculator])]
-        self._check_names({name for agent in agents for name in agent.delegates_by_name})
+        self._check_names(agents)
         self.room = Simulation(
             scenario.room, agents, Settings(**scenario.room_settings()), player, aloud=scenario.aloud
         )
@@ -142,13 +144,28 @@ class Run:
     def _failure(self, line: int, problem: str) -> Failure:
         return Failure(line, problem, self.room.now, len(self.room.events))
 
-    def _check_names(self, delegates: set[str]) -> None:
+    def _check_names(self, agents: Sequence[Agent]) -> None:
+        """A `never` with a mistyped name would pass whatever happened."""
         with self._document.blame("room"):
             check_name("A room's name", self._scenario.room)
+        delegates = {name for agent in agents for name in agent.delegates_by_name}
         for index, entry in enumerate(self._scenario.script or ()):
-            if entry.to is not None and entry.to not in delegates:
-                hint = f" The nearest is {nearest(entry.to, delegates)!r}." if delegates else ""
-                raise self._document.error(f"no delegate is named {entry.to!r}.{hint}", "script", index, "to")
+            self._check_known("delegate", entry.to, delegates, "script", index, "to")
+        for index, step in enumerate(self._scenario.steps):
+            if expectation := step.expect or step.never:
+                fields, at = (
+                    expectation.model_extra or {},
+                    ("steps", index, "expect" if step.expect else "never"),
+                )
+                self._check_known(
+                    "agent", fields.get("agent"), {agent.name for agent in agents}, *at, "agent"
+                )
+                self._check_known("delegate", fields.get("to"), delegates, *at, "to")
+
+    def _check_known(self, kind: str, name: object, known: set[str], *at: str | int) -> None:
+        if isinstance(name, str) and name not in known:
+            hint = f" The nearest is {nearest(name, known)!r}." if known else ""
+            raise self._document.error(f"no {kind} is named {name!r}.{hint}", *at)
 
 
 def _shown(expectation: Expectation) -> str:

@@ -97,6 +97,10 @@ def test_ctrl_c_is_clean_and_loses_nothing(chimein, model_server):
         ("see you at 12:30", "user", "see you at 12:30"),
         ("https://example.com", "user", "https://example.com"),
         ("ada: are you there?", "user", "ada: are you there?"),
+        ("hey @ada: hello", "user", "hey @ada: hello"),
+        ("Nada: hello", "Nada", "hello"),
+        ("One more thing: milk", "user", "One more thing: milk"),
+        ("todo: milk", "user", "todo: milk"),
         ("Ada, note this: milk", "user", "Ada, note this: milk"),
     ],
 )

@@ -100,6 +100,12 @@ async def test_other_architectures_equal_uncached_transformers(small_model, fami
         await agrees_over_a_conversation(engine, model, key="room")
 
 
+async def test_a_forced_start_is_never_the_whole_reply(engine):
+    request = Request([user("What is the capital of France?")], max_tokens=40)
+    whole = await text_of(engine, request)
+    assert len(await text_of(engine, replace(request, start=whole))) > len(whole)
+
+
 async def test_only_new_tokens_are_read(engine):
     first = Request([user("Tell me about the sea. " * 20)], key="growing")
     await engine.score(first, MARKERS)

@@ -45,8 +45,15 @@ async def test_reasoning_is_split_off_however_the_server_sends_it(model_server, 
     assert joined(events, "reasoning") == "Not </silence>."
 
 
-async def test_running_out_of_tokens_while_thinking_is_an_error(model_server):
-    model_server.says({"reasoning": "Hm"}, finish="length")
+async def test_a_server_that_neither_streams_nor_lists_models_works(model_server):
+    model_server.models = None
+    model_server.replies.append({"choices": [{"message": {"content": "</response> Lisbon."}}]})
+    assert joined((await ask(model_server, model="mine"))[0], "response") == "Lisbon."
+
+
+@pytest.mark.parametrize("thought", [{"reasoning": "Hm"}, "<think>Hm", "Hm, the user wants"])
+async def test_running_out_of_tokens_while_thinking_is_an_error(model_server, thought):
+    model_server.says(thought, finish="length")
     assert "still thinking" in joined((await ask(model_server))[0], "error")
 
 
@@ -69,6 +76,7 @@ async def test_a_passing_fault_is_retried(model_server):
         ([404], "HTTP 404"),
         ([401], "CHIMEIN_MODEL_API_KEY"),
         (["hang"], "timed out"),
+        (["ping"], "timed out"),
         ([{"hello": "world"}], "not OpenAI's shape"),
         ([{"status": 400, "error": "This model's maximum context length is 9"}], "too long"),
     ],

@@ -1,3 +1,4 @@
+import asyncio
 import threading
 
 import anyio
@@ -126,3 +127,37 @@ async def test_delegations_in_a_row_are_capped(open_room):
         events = await settle(room)
     assert [event.depth for event in events if event.type == "delegate"] == [1, 2]
     assert events[-1].text == "Next. STEP B"
+
+
+async def test_a_delegate_that_awaits_a_cancelled_task_has_only_crashed(open_room):
+    async def lookup(question):
+        """Looks things up."""
+        task = asyncio.ensure_future(asyncio.sleep(9))
+        task.cancel()
+        await task
+
+    outcomes = []
+    async with open_room([SUM, "</response> Sorry."], Agent("Ada", delegates=[lookup])) as room:
+        outcomes += [event.outcome for event in await settle(room) if event.type == "result"]
+    assert outcomes == ["crashed"]
+
+
+async def test_two_people_do_not_share_a_job_that_knows_who_asked(open_room):
+    gate = anyio.Event()
+
+    async def bank(question, job):
+        """Balances."""
+        await gate.wait()
+        return f"{job.asker} is in credit."
+
+    script = ["</response> Wait. </delegation> What is my balance?"] * 2 + ["</silence>"] * 2
+    async with open_room(script, Agent("Ada", delegates=[bank])) as room:
+        for speaker in ("sam", "lee"):
+            async for event in await room.say(speaker, "Ada, what is my balance?"):
+                if event.type in ("delegate", "response"):
+                    break
+        gate.set()
+        assert [event.text for event in await room.log("response")] == [
+            "sam is in credit.",
+            "lee is in credit.",
+        ]

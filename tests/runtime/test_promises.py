@@ -47,6 +47,7 @@ async def forever(question):
         ("</silence> Lisbon", ""),
         ("</response> Lisbon. </sile", "Lisbon."),
         ("Lisbon.", "Lisbon."),
+        ("</response> <think>Easy.</think> Lisbon.", "Lisbon."),
     ],
 )
 async def test_1_people_get_only_speech(open_room, raw, speech):

@@ -218,3 +218,8 @@ def test_a_bad_step_names_its_line(scenario_file, step, message):
 def test_an_entry_must_name_a_real_delegate(scenario_file):
     with pytest.raises(InputError, match=r":1: no delegate is named 'calc'. The nearest is 'calculator'"):
         run_scenario(scenario_file(f"script: [{{text: a, to: calc}}]\nsteps:\n{ASK}"))
+
+
+def test_an_expectation_must_name_a_real_agent(scenario_file):
+    with pytest.raises(InputError, match=r":3: no agent is named 'ada'. The nearest is 'Ada'"):
+        run_scenario(scenario_file("script: []\nsteps:\n  - never: {type: response, agent: ada}\n"))

@@ -64,7 +64,12 @@ class TransformersEngine(TokenEngine):
         return scores
 
     async def continue_ids(self, request: Request, ids: list[int], emit: EmitIds) -> bool:
+        barred = [token for token in self._stops if token is not None and request.start]
+
         def choose(logits: Tensor) -> int | None:
+            if barred:
+                logits[barred] = -torch.inf
+                barred.clear()
             if request.temperature > 0:
                 token = int(torch.multinomial((logits.float() / request.temperature).softmax(-1), 1))
             else:
