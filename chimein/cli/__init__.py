@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from chimein.cli import chat, connect, evaluate, history, parse, run, serve, voice
+from chimein.cli import chat, connect, evaluate, history, parse, run, serve, transfer, voice
 from chimein.errors import ChimeinError, InputError
 
 app = typer.Typer(
@@ -25,6 +25,8 @@ app.command()(run.run)
 app.command()(run.schema)
 app.command("eval")(evaluate.evaluate)
 app.command()(evaluate.fit)
+app.command("export")(transfer.export_rooms)
+app.command("import")(transfer.import_rooms)
 app.command()(parse.parse)
 
 

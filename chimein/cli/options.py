@@ -21,12 +21,20 @@ if TYPE_CHECKING:
 DEFAULT_ROOM = "lobby"
 
 Model = Annotated[str | None, Option(help="A Hugging Face name, a folder, or a model at --url.")]
-Url = Annotated[str | None, Option(help="The /v1 base of a vLLM or OpenAI-compatible server.")]
+Url = Annotated[
+    str | None, Option(help="The /v1 base of a vLLM or OpenAI-compatible server, or several with commas.")
+]
 Name = Annotated[str | None, Option(help="The agent's name.  [default: Ada]")]
 Decide = Annotated[
     Literal["blend", "model", "cues"] | None, Option(help="Who decides whether to speak.  [default: blend]")
 ]
-Store = Annotated[str | None, Option(help="A SQLite file.  [default: rooms.db in your data folder]")]
+Store = Annotated[
+    str | None,
+    Option(
+        envvar="CHIMEIN_STORE",
+        help="A SQLite file or a nats:// URL.  [default: rooms.db in your data folder]",
+    ),
+]
 ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file of agents and settings.")]
 Backend = Annotated[
     Literal["auto", "transformers", "vllm", "chat"], Option("--engine", help="What runs the model.")
@@ -75,14 +83,14 @@ class RuntimeOptions:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[tuple[Runtime, list[Agent]]]:
         from chimein import Agent, Runtime, calculator, open_engine
-        from chimein.runtime.journal import Journal
+        from chimein.runtime.stores import open_journal
 
         model, url, agents, settings = self._merged()
         if agents and self.name:
             raise InputError("--name cannot be used with a config file that names its agents.")
         agents = agents or [Agent("Ada" if self.name is None else self.name, delegates=[calculator])]
         Runtime(**settings)  # Bad settings and a bad store are reported before a long download.
-        async with Journal(store := store_path(self.store)), AsyncExitStack() as stack:
+        async with open_journal(store := store_path(self.store)), AsyncExitStack() as stack:
             if not url:
                 print(
                     f"Loading {model or 'the default model'} (the first run downloads it)…", file=sys.stderr

@@ -59,6 +59,8 @@ class Engine(ABC):
     name: str
     context: int = 8192
     """How many tokens a prompt and its output may hold together."""
+    keeps_cache: bool = False
+    """Whether a prompt that has been read once costs little the next time."""
 
     @cached_property
     def usage(self) -> Usage:

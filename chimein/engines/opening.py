@@ -77,7 +77,7 @@ async def _connect(
 ) -> Engine:
     from chimein.engines.chat import ChatEngine
     from chimein.engines.http import Server
-    from chimein.engines.vllm_http import VllmServerEngine
+    from chimein.engines.vllm_http import VLLM_CHAT_FIELDS, VllmServerEngine
 
     server = Server(url, **server_options)
     try:
@@ -97,7 +97,8 @@ async def _connect(
                 if backend == "vllm":
                     raise
                 log.warning("using_message_level", because=str(error))
-        return ChatEngine(server, card["id"], context=context, format=format)
+        fields = VLLM_CHAT_FIELDS if card.get("owned_by") == "vllm" else None
+        return ChatEngine(server, card["id"], context=context, format=format, fields=fields)
     except BaseException:
         with anyio.CancelScope(shield=True):
             await server.aclose()

@@ -11,7 +11,7 @@ import anyio
 
 from chimein import parsers
 from chimein.engines.base import Emit, Engine, Request
-from chimein.errors import ContextOverflowError, EngineError
+from chimein.errors import EngineError, RefusedRequestError
 from chimein.log import log
 
 T = TypeVar("T")
@@ -51,6 +51,7 @@ class EnginePool(Engine):
                 await self.aclose()
             raise
         self.name, self.context = engines[0].name, min(engine.context for engine in engines)
+        self.keeps_cache = all(engine.keeps_cache for engine in engines)
         return self
 
     async def generate(self, request: Request, emit: Emit) -> bool:
@@ -128,7 +129,7 @@ class EnginePool(Engine):
             try:
                 result = await call(await self._engine(member))
             except EngineError as error:
-                if isinstance(error, ContextOverflowError) or not order or not allowed():
+                if isinstance(error, RefusedRequestError) or not order or not allowed():
                     raise
                 failed.append(member)
             else:

@@ -22,6 +22,8 @@ MAX_CHARACTERS_PER_TOKEN = 16
 class TokenEngine(Engine):
     """Subclasses supply two operations on token ids."""
 
+    keeps_cache = True
+
     def __init__(self, name: str, template: ChatTemplate, context: int) -> None:
         self.name = name
         self.template = template

@@ -51,7 +51,7 @@ class Draft:
         held while it may yet prove to be a repeat, or to garble a result."""
         self.written += content
         self.held += self.parser.feed(content)
-        if not self.streamed and (self._figures_matter() or self._unasked_start_of_old_reply()):
+        if not self.streamed and (self._figures_matter() or self._may_be_an_echo()):
             return ""
         speech, self.held = self.held, ""
         self.streamed += speech
@@ -60,10 +60,10 @@ class Draft:
     def is_repeat(self, text: str) -> bool:
         return not self.streamed and not self.batch.lead.wants_answer and text in self.seat.replies
 
-    def keeps_figures(self, text: str) -> bool:
-        """Whether `text` carries the result's figure as it was given, and makes up no other."""
+    def tells_result(self, text: str) -> bool:
+        """Whether `text` is more than the question again, with the result's figure and no made-up one."""
         if not self.result or not self._figures_matter():
-            return True
+            return bool(self.streamed) or text.casefold() not in self._question_echoes()
         said = _figures(text)
         answers = _figures(re.split("[=≈]", self.result.text)[-1]) or _figures(self.result.text)
         answers = answers - _figures(self.result.question) or answers
@@ -80,10 +80,16 @@ class Draft:
             and (not result.ok or _FIGURE.search(result.text) is not None)
         )
 
-    def _unasked_start_of_old_reply(self) -> bool:
-        return not self.batch.lead.wants_answer and any(
-            old.startswith(self.held) for old in self.seat.replies
-        )
+    def _may_be_an_echo(self) -> bool:
+        if not self.batch.lead.wants_answer:
+            return any(old.startswith(self.held) for old in self.seat.replies)
+        return any(echo.startswith(self.held.casefold()) for echo in self._question_echoes())
+
+    def _question_echoes(self) -> tuple[str, ...]:
+        """What a small model may say in place of a result."""
+        if (result := self.result) is None or not result.ok:
+            return ()
+        return result.question.casefold(), f"{result.asker}, {result.question}".casefold()
 
 
 def _figures(text: str) -> set[str]:

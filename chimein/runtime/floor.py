@@ -183,7 +183,7 @@ class Floor:
             )
         elif draft.is_repeat(action.text):
             self._keep_silent(draft, "it would only repeat itself")
-        elif not draft.keeps_figures(action.text):
+        elif not draft.tells_result(action.text):
             self._read_out(draft)
         else:
             self._respond(draft, action.text, cut=not complete)
@@ -205,7 +205,7 @@ class Floor:
         # The question goes into the agent's own line, where a person's markers would count as its own.
         asked = result.question if result else "" if isinstance(lead, Quiet) else quote(lead.text)
         question, note = action.delegated_question or asked, action.text
-        if result and result.outcome != "declined" and not (note and draft.keeps_figures(note)):
+        if result and result.outcome != "declined" and not (note and draft.tells_result(note)):
             note = _in_own_words(result)  # The result in hand is told before the next is sought.
         if not complete:
             self._fail(draft, "The model ran out of tokens in the middle of a delegation.")

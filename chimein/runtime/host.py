@@ -88,7 +88,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
             if room:
                 await room.aclose()
             core = Core(name, agents or (), replace(self.settings, **settings), self.engine.context)
-            room = Room(name, core, self.engine, self.journal, self._tasks)  # type: ignore[arg-type]
+            room = Room(name, core, self.engine, self.journal, self._tasks)
             await room.start()
             self._rooms[name] = room
             return room

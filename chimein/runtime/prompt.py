@@ -44,7 +44,7 @@ _UNKNOWABLE = (
     "How busy is it out there right now?",
 )
 _RESULT_TOLD = (
-    "[Result for Ivo, who asked: When does the pool close?] 18:45",
+    "[Result for Ivo, who asked: Is the pool open late?] Closes at 18:45",
     f"{RESPONSE} Ivo, the pool closes at 18:45.",
 )
 

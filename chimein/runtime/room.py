@@ -11,7 +11,6 @@ from anyio.abc import TaskGroup
 
 from chimein.agents import Agent, keep_open
 from chimein.engines import Engine
-from chimein.engines.token_level import TokenEngine
 from chimein.errors import (
     ChimeinError,
     RoomBusyError,
@@ -23,7 +22,6 @@ from chimein.log import log
 from chimein.runtime import effects, memory
 from chimein.runtime.core import Core
 from chimein.runtime.events import Error, Event, Fact, Message
-from chimein.runtime.journal import Journal
 from chimein.runtime.messages import new_message
 from chimein.runtime.signals import (
     Effect,
@@ -41,6 +39,7 @@ from chimein.runtime.signals import (
     Warm,
     supersedes,
 )
+from chimein.runtime.stores import Store
 from chimein.runtime.subscription import Subscription
 
 MAX_WAITING_MESSAGES = 1000
@@ -61,7 +60,7 @@ class _Post:
 class Room:
     """Get one from `Runtime.room`."""
 
-    def __init__(self, name: str, core: Core, engine: Engine, journal: Journal, tasks: TaskGroup) -> None:
+    def __init__(self, name: str, core: Core, engine: Engine, journal: Store, tasks: TaskGroup) -> None:
         self.name = name
         self._core = core
         self._engine = engine
@@ -90,7 +89,7 @@ class Room:
     @property
     def drafts_cheaply(self) -> bool:
         """Whether its engine keeps a prompt's cache, and charges nothing for a request that is dropped."""
-        return isinstance(self._engine, TokenEngine)
+        return self._engine.keeps_cache
 
     @property
     def closed(self) -> bool:

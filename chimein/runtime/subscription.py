@@ -6,7 +6,8 @@ from typing import Self
 import anyio
 
 from chimein.runtime.events import Event, Message, Reasoning, Result
-from chimein.runtime.journal import PAGE, Journal
+from chimein.runtime.journal import PAGE
+from chimein.runtime.stores import Store
 
 MAX_BUFFERED = 2048
 # One message may hold megabytes of images.
@@ -20,7 +21,7 @@ class Subscription:
     from the journal. There is nothing to close: just stop reading.
     """
 
-    def __init__(self, journal: Journal, room: str, *, after: int, head: int, reasoning: bool) -> None:
+    def __init__(self, journal: Store, room: str, *, after: int, head: int, reasoning: bool) -> None:
         self.cursor = after
         """The `seq` of the last stored event read. Subscribe with `after=cursor` to go on from there."""
         self._journal = journal

@@ -152,15 +152,9 @@ class Run:
         for index, entry in enumerate(self._scenario.script or ()):
             self._check_known("delegate", entry.to, delegates, "script", index, "to")
         for index, step in enumerate(self._scenario.steps):
-            if expectation := step.expect or step.never:
-                fields, at = (
-                    expectation.model_extra or {},
-                    ("steps", index, "expect" if step.expect else "never"),
-                )
-                self._check_known(
-                    "agent", fields.get("agent"), {agent.name for agent in agents}, *at, "agent"
-                )
-                self._check_known("delegate", fields.get("to"), delegates, *at, "to")
+            fields, at = (step.never and step.never.model_extra) or {}, ("steps", index, "never")
+            self._check_known("agent", fields.get("agent"), {agent.name for agent in agents}, *at, "agent")
+            self._check_known("delegate", fields.get("to"), delegates, *at, "to")
 
     def _check_known(self, kind: str, name: object, known: set[str], *at: str | int) -> None:
         if isinstance(name, str) and name not in known:

@@ -101,18 +101,23 @@ class Lobby(anyio.AsyncContextManagerMixin):
 
     async def say(self, visited: OpenRoom, speaker: str, text: str, **details: Any) -> Subscription:
         """`Room.say`, within the limits."""
+        is_new = self.admit(visited)
+        try:
+            return await visited.room.say(speaker, text, **details)
+        except InputError:
+            if is_new:
+                self._stored.discard(visited.room.name)
+            raise
+
+    def admit(self, visited: OpenRoom) -> bool:
+        """Refuse one more message if it is past a limit. Returns whether it is the room's first."""
         name = visited.room.name
         if self.draining:
             raise RoomClosedError("The server is shutting down.")
         is_new = self._reserve(name)
         if not visited.allowance.take():
             raise RoomBusyError(f"A room takes up to {self.limits.rate:g} messages a second. Slow down.")
-        try:
-            return await visited.room.say(speaker, text, **details)
-        except InputError:
-            if is_new:
-                self._stored.discard(name)
-            raise
+        return is_new
 
     async def erase(self, name: str, *, scrub: bool = True) -> bool:
         """Returns whether there was such a room."""

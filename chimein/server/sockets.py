@@ -85,9 +85,7 @@ async def _deliver(incoming: Incoming, lobby: Lobby, visited: OpenRoom, line: wi
         await incoming.deliver(lobby, visited)
         return
     if isinstance(incoming, wire.Words):  # They will be stored, so they count as a message does.
-        lobby._reserve(visited.room.name)
-        if lobby.draining or not visited.allowance.take():
-            raise RoomBusyError("The room is taking no more transcripts for now.")
+        lobby.admit(visited)
     line.take(incoming)
     await anyio.lowlevel.checkpoint()  # A flood still lets the rooms run.
 

@@ -22,10 +22,6 @@ from chimein.runtime.stores import open_journal
 
 pytestmark = pytest.mark.anyio
 
-SERVE = (
-    "import typer, chimein.runtime.stores as s, chimein.runtime.journal as j; j.Journal = s.open_journal;"
-    "from chimein.cli.serve import serve; typer.run(serve)"
-)
 CLIENT_SECONDS = 2
 
 
@@ -100,7 +96,7 @@ class Talker:
 class Cluster:
     def __init__(self, nats, model_url, stack):
         self.nats, self.ports, self.nodes = nats, free_ports(3), {}
-        self._command = [sys.executable, "-c", SERVE, "--store", nats.url, "--url", model_url]
+        self._command = [sys.executable, "-m", "chimein", "serve", "--store", nats.url, "--url", model_url]
         self._stack = stack
 
     async def start(self, number):

@@ -161,3 +161,15 @@ async def test_two_people_do_not_share_a_job_that_knows_who_asked(open_room):
             "sam is in credit.",
             "lee is in credit.",
         ]
+
+
+@pytest.mark.parametrize(
+    ("telling", "heard"),
+    [("Sam, will it rain?", "Rain until noon."), ("Sam, yes it will.", "Sam, yes it will.")],
+)
+async def test_the_question_is_not_said_in_place_of_its_result(open_room, telling, heard):
+    weather = Delegate(lambda question: "Rain until noon.", description="Forecasts.")
+    script = ["</response></delegation> Will it rain?", Output(f"</response> {telling}", chunk=1)]
+    async with open_room(script, Agent("Ada", delegates=[weather])) as room:
+        events = await settle(room)
+    assert "".join(event.text for event in events if event.type == "delta") == events[-1].text == heard

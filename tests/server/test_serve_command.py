@@ -6,12 +6,10 @@ from contextlib import closing, contextmanager
 
 import httpx2
 
-SERVE = "import typer; from chimein.cli.serve import serve; typer.run(serve)"
-
 
 @contextmanager
 def running(*arguments):
-    command = [sys.executable, "-c", SERVE, "--port", "0", *arguments]
+    command = [sys.executable, "-m", "chimein", "serve", "--port", "0", *arguments]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             url = process.stderr.readline().split()[-1]
