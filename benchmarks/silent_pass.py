@@ -21,6 +21,8 @@ from chimein.engines.embedded.weights import load_weights
 from chimein.engines.token_level import common_prefix
 
 TURNS, SAMPLE = 200, 15
+# Each thread's OpenMP workers spin for a while after a pass, and would slow the other thread's next one.
+REST_SECONDS = 0.1
 
 
 class Bare:
@@ -36,11 +38,14 @@ class Bare:
         shared = common_prefix(self._cache.ids, ids)
         self._stock_cache.crop(shared - len(self._cache.ids))
         self._cache.rewind(shared)
+        time.sleep(REST_SECONDS)
         began = time.perf_counter()
         self._forward([(self._cache, ids[shared:])])
         between = time.perf_counter()
         self._stock(torch.tensor([ids[shared:]]), cache=self._stock_cache, logits_to_keep=1)
-        return between - began, time.perf_counter() - between
+        ended = time.perf_counter()
+        time.sleep(REST_SECONDS)
+        return between - began, ended - between
 
 
 async def _measure() -> list[tuple[float, float, float]]:

@@ -1,6 +1,7 @@
 """Reading an action out of a model's content, and saying which of its speech is safe to stream."""
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import NoReturn
 
 from chimein.actions import DELEGATION_SPELLINGS, MARKER_PATTERN, RESPONSE, SILENCE, Action, ActionKind
@@ -32,10 +33,9 @@ class _Speech:
     def close(self) -> None:
         """Drop markers that were cut short. A lone `<` is text."""
         self._release("")
-        while self._trailing and self._trailing[-1] != "<":
-            self._trailing.pop()
-        if self._trailing:
-            self._release(self._trailing.pop())
+        kept = "".join(takewhile(lambda piece: piece.strip() in ("", "<"), self._trailing))
+        self._trailing.clear()
+        self._release(kept)
 
     def _extend(self, text: str) -> None:
         position = 0

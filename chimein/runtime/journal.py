@@ -89,17 +89,10 @@ class Journal:
     async def append(self, facts: Sequence[Fact]) -> None:
         """Store all of one room's `facts` or none. If their `seq` is taken, someone else is writing."""
         mine = _Append([_row(fact) for fact in facts])
-        # A caller that is cancelled halfway could not know what had been stored.
-        with anyio.CancelScope(shield=True):
-            if group := self._waiting:
-                group.appends.append(mine)
-                await group.written.wait()
-            else:
-                group = self._waiting = _Group([mine])
-                async with self._turn:
-                    self._waiting = None
-                    await self._off_loop(self._write, group.appends)
-                group.written.set()
+        if self._path is None:  # Nothing waits for memory, so there is no sync to share.
+            self._write([mine])
+        else:
+            await self._write_with_others(mine)
         if mine.error:
             raise mine.error
 
@@ -132,6 +125,19 @@ class Journal:
     async def scrub(self) -> None:
         """Leave no trace of deleted rooms. Other calls wait, for a time that grows with the store."""
         await self._call(self._scrub)
+
+    async def _write_with_others(self, mine: _Append) -> None:
+        # A caller that is cancelled halfway could not know what had been stored.
+        with anyio.CancelScope(shield=True):
+            if group := self._waiting:
+                group.appends.append(mine)
+                await group.written.wait()
+            else:
+                group = self._waiting = _Group([mine])
+                async with self._turn:
+                    self._waiting = None
+                    await self._off_loop(self._write, group.appends)
+                group.written.set()
 
     async def _facts(self, condition: str, *values: object, size: float = math.inf) -> list[Fact]:
         def select() -> list[Fact]:

@@ -46,6 +46,7 @@ async def forever(question):
         ("I think the answer is Lisbon </silence>", ""),
         ("</silence> Lisbon", ""),
         ("</response> Lisbon. </sile", "Lisbon."),
+        ("</response> Lisbon. </sile <", "Lisbon."),
         ("Lisbon.", "Lisbon."),
         ("</response> <think>Easy.</think> Lisbon.", "Lisbon."),
     ],
