@@ -52,3 +52,8 @@ class DelegateError(ChimeinError):
 
 class DeclinedError(DelegateError):
     """Raised by a delegate that the question does not suit. The agent then answers for itself."""
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The error itself, out of the groups that tasks have wrapped it in."""
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from chimein.agents.agent import well_formed
-from chimein.engines.token_level import cannot_load
+from chimein.engines.token_level import cannot_load, hide_progress_in_logs
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -51,10 +50,8 @@ def unit(rows: Tensor) -> Tensor:
 @cache
 def _load(model: str) -> tuple[Any, Any]:
     from transformers import AutoModel, AutoTokenizer
-    from transformers.utils import logging
 
-    if not sys.stderr.isatty():
-        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    hide_progress_in_logs()
     try:
         return (
             AutoTokenizer.from_pretrained(model, trust_remote_code=False),

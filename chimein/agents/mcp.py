@@ -15,9 +15,9 @@ import anyio
 from pydantic_core import to_json
 
 from chimein.agents.delegate import Answer, Job
-from chimein.agents.resource import Resource, first_cause
+from chimein.agents.resource import Resource
 from chimein.agents.tools import Arguments, Tool
-from chimein.errors import DelegateError, InputError, MissingExtraError
+from chimein.errors import DelegateError, InputError, MissingExtraError, first_cause
 
 if TYPE_CHECKING:
     from mcp import Client, types

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
+from chimein.errors import first_cause
 from chimein.log import log
 
 T = TypeVar("T")
@@ -100,9 +101,3 @@ async def owned_tasks() -> AsyncIterator[TaskGroup]:
             tasks.cancel_scope.cancel()
     if raised:
         raise raised
-
-
-def first_cause(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error

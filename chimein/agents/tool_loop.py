@@ -14,6 +14,7 @@ from chimein.agents.tools import Tool
 from chimein.engines import Engine, Request
 from chimein.errors import DelegateError
 from chimein.log import log
+from chimein.prompts.escaping import clip
 from chimein.prompts.template import ChatMessage
 
 MAX_CALLS_PER_STEP = 16
@@ -142,8 +143,7 @@ def _failure(text: str) -> _Result:
 
 
 def _clip(text: str) -> str:
-    cut = "… (the rest is cut)" if len(text) > MAX_RESULT_CHARACTERS else ""
-    return well_formed(text[:MAX_RESULT_CHARACTERS]) + cut
+    return well_formed(clip(text, MAX_RESULT_CHARACTERS))
 
 
 def _retry(output: parsers.Parsed, advice: str) -> list[ChatMessage]:

@@ -7,8 +7,8 @@ from anyio.abc import TaskGroup
 
 from chimein.agents import Agent
 from chimein.connectors.conversation import Conversation
-from chimein.connectors.network import Incoming, Network, first_cause
-from chimein.errors import ChimeinError, InputError
+from chimein.connectors.network import Incoming, Network
+from chimein.errors import ChimeinError, InputError, first_cause
 from chimein.log import log
 from chimein.runtime.host import Runtime
 

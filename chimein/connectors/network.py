@@ -60,8 +60,3 @@ def pauses() -> Iterator[float]:
     while True:
         yield pause
         pause = min(pause * 2, LONGEST_PAUSE)
-
-
-def first_cause(error: BaseException) -> BaseException:
-    """The error itself, out of the groups that tasks have wrapped it in."""
-    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,7 +1,6 @@
 """Choosing an engine for a model name or a URL."""
 
 import re
-import sys
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, Literal
@@ -10,7 +9,7 @@ import anyio
 
 from chimein.engines.base import Engine
 from chimein.engines.pool import EnginePool
-from chimein.engines.token_level import load_template
+from chimein.engines.token_level import hide_progress_in_logs, load_template
 from chimein.errors import EngineError, InputError
 from chimein.log import log
 
@@ -42,10 +41,8 @@ async def open_engine(
 
 def _load(model: str | None, backend: Backend, **options: Any) -> Engine:
     import torch
-    from transformers.utils import logging
 
-    if not sys.stderr.isatty():  # In a log, each redraw of a bar would be a line.
-        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    hide_progress_in_logs()
     device = options.get("device") or _best_device()
     model = model or (CPU_MODEL if device == "cpu" else GPU_MODEL)
     if backend == "vllm" or (

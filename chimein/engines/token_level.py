@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -128,6 +129,14 @@ def load_template(model: str, format: str | None = None) -> ChatTemplate:
     if not isinstance(tokenizer, TokenizersBackend):
         raise EngineError(f"{model!r} has no tokenizer.json. Serve it behind a chat server instead.")
     return ChatTemplate(tokenizer, model_type, format)
+
+
+def hide_progress_in_logs() -> None:
+    """Outside a terminal, each redraw of a bar would be a line."""
+    from transformers.utils import logging
+
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
 
 
 def cannot_load(model: str, error: BaseException) -> EngineError:

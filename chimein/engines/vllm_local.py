@@ -1,6 +1,5 @@
 """vLLM in this process, through `AsyncLLM`."""
 
-import gc
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
@@ -68,10 +67,9 @@ class VllmEngine(TokenEngine):
             raise EngineError("vLLM has stopped. Its log says why.")
 
     async def aclose(self) -> None:
-        if llm := vars(self).pop("_llm", None):
-            llm.shutdown()
-            del llm
-            gc.collect()  # Left until the interpreter exits, its finaliser fails noisily.
+        self._llm.shutdown()
+        # Its finaliser shuts down again as the interpreter exits, and prints a traceback when that fails.
+        self._llm.shutdown = lambda *arguments, **options: None
 
     async def _run(
         self, request: Request, ids: list[int], take: Callable[[Any], None], **sampling: Any

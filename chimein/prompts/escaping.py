@@ -25,6 +25,10 @@ def defuse_markers(text: str) -> str:
     return MARKER_PATTERN.sub(lambda marker: marker[0].replace("<", "&lt;"), text)
 
 
+def clip(text: str, characters: int) -> str:
+    return text if len(text) <= characters else f"{text[:characters]}… (the rest is cut)"
+
+
 def quote_name(name: str) -> str:
     """A speaker's name, on one line and without the punctuation that frames lines in a prompt."""
     return re.sub(r"[\s:\[\]]+", " ", quote(name)).strip() or "someone"

@@ -11,7 +11,6 @@ from chimein import parsers
 from chimein.actions import RESPONSE, SILENCE
 from chimein.agents import Agent, Job
 from chimein.agents.agent import well_formed
-from chimein.agents.resource import first_cause
 from chimein.agents.routing import choose_delegate, warm_router
 from chimein.engines import Engine, Request
 from chimein.errors import (
@@ -20,6 +19,7 @@ from chimein.errors import (
     DeclinedError,
     DelegateError,
     RefusedRequestError,
+    first_cause,
 )
 from chimein.log import log
 from chimein.runtime.events import Outcome

@@ -7,7 +7,7 @@ from typing import Any
 
 from chimein.actions import RESPONSE, Action, ActionKind
 from chimein.engines import Request
-from chimein.prompts.escaping import defuse_markers, quote
+from chimein.prompts.escaping import clip, defuse_markers, quote
 from chimein.runtime import prompt
 from chimein.runtime.draft import Draft
 from chimein.runtime.events import Delegation, Delta, Error, Quiet, Reasoning, Response, Result, Silence
@@ -296,7 +296,7 @@ def precedence(waiting: tuple[Seat, Batch]) -> tuple[int, bool, float]:
 
 
 def _in_own_words(result: Result) -> str:
-    text = prompt.clip(prompt.told_plainly(result), prompt.MAX_RESULT_CHARACTERS)
+    text = clip(prompt.told_plainly(result), prompt.MAX_RESULT_CHARACTERS)
     return defuse_markers(text).strip() or f"{result.to} gave no answer."
 
 

@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup
 
 from chimein.agents import Agent
 from chimein.agents.agent import check_name
+from chimein.agents.resource import owned_tasks
 from chimein.engines import Engine, open_engine
 from chimein.errors import InputError, RoomClosedError
 from chimein.runtime.core import Core
@@ -59,18 +60,12 @@ class Runtime(anyio.AsyncContextManagerMixin):
             else:
                 self.engine = await stack.enter_async_context(await open_engine(self._model, url=self._url))
             self._opening = anyio.Lock(fast_acquire=True)
-            raised = None
-            async with anyio.create_task_group() as tasks:
-                self._tasks = tasks
+            # The tasks are cancelled at the end, and each room stores what it has in hand as it stops.
+            async with owned_tasks() as self._tasks:
                 try:
                     yield self
-                except (Exception, SystemExit) as error:
-                    raised = error  # Through the task group, it would come out wrapped in a group.
                 finally:
                     self._tasks = None
-                    tasks.cancel_scope.cancel()  # Each room stores what it has in hand as it stops.
-            if raised:
-                raise raised
 
     async def room(self, name: str, agents: Sequence[Agent] | None = None, **settings: Any) -> Room:
         """Open a room, resuming it if it is stored. If it is open already, this returns it.

@@ -4,8 +4,8 @@ from chimein import parsers
 from chimein.agents.agent import well_formed
 from chimein.engines import Engine, Priority, Request
 from chimein.log import log
-from chimein.prompts.escaping import quote, quote_name
-from chimein.runtime.prompt import Line, clip, estimate_tokens, message
+from chimein.prompts.escaping import clip, quote, quote_name
+from chimein.runtime.prompt import Line, estimate_tokens, message
 from chimein.runtime.signals import Summarise
 
 NOTE_TOKENS = 200

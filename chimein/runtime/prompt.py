@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from chimein.actions import DELEGATION, RESPONSE, SILENCE
 from chimein.agents import Agent
-from chimein.prompts.escaping import quote, quote_name
+from chimein.prompts.escaping import clip, quote, quote_name
 from chimein.prompts.template import ChatMessage
 from chimein.runtime.events import Delegation, Message, Quiet, Response, Result, Silence
 
@@ -52,10 +52,6 @@ _RESULT_TOLD = (
 def estimate_tokens(text: str) -> int:
     """A cautious guess that needs no tokenizer, and holds across scripts."""
     return len(text.encode()) // 3 + LINE_OVERHEAD
-
-
-def clip(text: str, characters: int) -> str:
-    return text if len(text) <= characters else f"{text[:characters]}… (the rest is cut)"
 
 
 def heard_line(fact: Heard, agent: str) -> Line:

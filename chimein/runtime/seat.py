@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from chimein.agents import Agent
 from chimein.errors import InputError
+from chimein.prompts.escaping import clip
 from chimein.runtime import prompt
 from chimein.runtime.cues import Cue, Cues
 from chimein.runtime.events import Delegation, Message, Quiet, Response, Result, Silence
@@ -111,7 +112,7 @@ class Seat:
         while self.inbox and self.inbox[0].fact.seq <= upto:
             line = prompt.heard_line(self.inbox.popleft().fact, self.agent.name)
             # Otherwise one huge message would crowd out every later prompt.
-            self.lines.append(line := line._replace(text=prompt.clip(line.text, self._longest_line)))
+            self.lines.append(line := line._replace(text=clip(line.text, self._longest_line)))
             self.unread_tokens += prompt.estimate_tokens(line.text)
 
     def act(self, fact: Silence | Response | Delegation) -> None:

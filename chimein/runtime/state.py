@@ -7,6 +7,7 @@ from itertools import islice
 
 from chimein.agents import Agent
 from chimein.errors import InputError
+from chimein.prompts.escaping import clip
 from chimein.runtime import prompt
 from chimein.runtime.events import (
     Delegation,
@@ -98,7 +99,7 @@ class State:
         spoken = (
             (
                 fact.speaker if isinstance(fact, Message) else fact.agent,
-                prompt.clip(fact.text, self._longest_line),
+                clip(fact.text, self._longest_line),
             )
             for fact, _ in reversed(self.tail)
             if isinstance(fact, Message | Response | Delegation)

@@ -10,8 +10,8 @@ from irctokens.line import Line
 from chimein.connectors.irc.connection import ANSWER_SECONDS, BROKEN, Connection
 from chimein.connectors.irc.settings import IrcSettings
 from chimein.connectors.irc.speech import Listener, chat_lines
-from chimein.connectors.network import LONGEST_PAUSE, ConnectorError, Incoming, first_cause, pauses
-from chimein.errors import InputError
+from chimein.connectors.network import LONGEST_PAUSE, ConnectorError, Incoming, pauses
+from chimein.errors import InputError, first_cause
 from chimein.log import log
 
 
