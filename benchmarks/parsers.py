@@ -194,7 +194,12 @@ def _summary(costs: dict[tuple[str, str], tuple[float, float]]) -> dict[str, dic
     rows = {}
     for name, group in groups.items():
         ours, peer = (geometric_mean(side) for side in zip(*group, strict=True))
-        rows[f"parsers: {name}"] = {"ours": ours, "peer": peer, "unit": UNIT, "ratio": peer / ours}
+        rows["parsers" if name == "all" else f"parsers: {name}"] = {
+            "ours": ours,
+            "peer": peer,
+            "unit": UNIT,
+            "ratio": peer / ours,
+        }
     return rows
 
 
