@@ -10,7 +10,7 @@ import typer
 from chimein.cli import options
 from chimein.cli.display import show
 from chimein.cli.lines import Speakers
-from chimein.errors import InputError, SecondWriterError, StoreError
+from chimein.errors import ChimeinError, InputError, SecondWriterError, StoreError
 
 if TYPE_CHECKING:
     from chimein import Room
@@ -76,8 +76,6 @@ async def _piped(room: Room, events: Subscription, *, as_json: bool, why: bool) 
 
 async def _say_lines(room: Room, problems: list[Exception | str]) -> None:
     import anyio
-
-    from chimein.errors import ChimeinError
 
     speakers = Speakers(agent.name for agent in room.agents)
     # A reader of our own, because Python cannot exit while a thread is waiting on `sys.stdin`.

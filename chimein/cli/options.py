@@ -90,7 +90,9 @@ class RuntimeOptions:
             raise InputError("--name cannot be used with a config file that names its agents.")
         agents = agents or [Agent("Ada" if self.name is None else self.name, delegates=[calculator])]
         Runtime(**settings)  # Bad settings and a bad store are reported before a long download.
-        async with open_journal(store := store_path(self.store)), AsyncExitStack() as stack:
+        async with open_journal(store := store_path(self.store)):
+            pass
+        async with AsyncExitStack() as stack:
             if not url:
                 print(
                     f"Loading {model or 'the default model'} (the first run downloads it)…", file=sys.stderr

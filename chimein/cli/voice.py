@@ -11,7 +11,7 @@ from typer import Option
 
 from chimein.cli import options
 from chimein.cli.display import show
-from chimein.errors import ChimeinError, InputError
+from chimein.errors import ChimeinError, InputError, first_cause
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -35,7 +35,9 @@ VoiceName = Annotated[
 ]
 
 
+@options.with_runtime
 def voice(
+    wanted: options.RuntimeOptions,
     source: Source = None,
     sink: Sink = None,
     speakers: SpeakerNames = "user",
@@ -43,29 +45,17 @@ def voice(
     whisper: WhisperModel = None,
     language: Language = "en",
     voice_name: VoiceName = None,
-    model: options.Model = None,
-    url: options.Url = None,
-    name: options.Name = None,
-    decide: options.Decide = None,
-    store: options.Store = None,
-    config: options.ConfigFile = None,
-    backend: options.Backend = "auto",
-    talkativeness: options.Talkativeness = None,
-    weights: options.WeightsFile = None,
     room: options.RoomName = options.DEFAULT_ROOM,
     as_json: options.Json = False,
     why: options.Why = False,
-    verbose: options.Verbose = False,
 ) -> None:
     """Talk aloud on the microphone, or turn a recording into one of the agent's replies."""
     import anyio
 
     from chimein.voice import audio, loop, parts
 
-    options.configure_logs(verbose)
     if sink and not source:
         raise InputError("--output needs --input. With the microphone, replies go to the speaker.")
-    wanted = options.RuntimeOptions(model, url, name, decide, store, config, backend, talkativeness, weights)
     people = [each.strip() for each in speakers.split(",")]
     spoken = None if language == "auto" else language
 
@@ -115,5 +105,5 @@ async def _converse(
                 show(event, as_json=as_json, why=why)
                 failed |= event.type == "error"
     except* (ChimeinError, BrokenPipeError) as group:
-        raise group.exceptions[0] from None
+        raise first_cause(group) from None
     return not failed

@@ -161,7 +161,7 @@ class Room:
 
     def cancel(self, job: str) -> None:
         """End a job as cancelled, unless it has ended already."""
-        self._post(JobEnded(job, "cancelled", "The job was cancelled."))
+        self._post(JobEnded.cancelled(job))
 
     def signal(self, signal: VoiceInput) -> None:
         """Take an input that a `chimein.voice.Line` has checked. A line can always be closed."""

@@ -128,6 +128,10 @@ class JobEnded:
     text: str
     media: tuple[str, ...] = ()
 
+    @classmethod
+    def cancelled(cls, job: str) -> "JobEnded":
+        return cls(job, "cancelled", "The job was cancelled.")
+
 
 @dataclass(frozen=True, slots=True)
 class Summarised:

@@ -78,7 +78,7 @@ class Simulation:
         return until
 
     def cancel(self, job: str) -> None:
-        self._schedule(0, JobEnded(job, "cancelled", "The job was cancelled."))
+        self._schedule(0, JobEnded.cancelled(job))
 
     async def restart(self, *, clean: bool) -> None:
         if clean:
