@@ -155,6 +155,15 @@ async def test_4_two_people_both_get_their_answer(open_room, decide):
     assert second == "lee: Ada, what is the capital of Peru?"
 
 
+async def test_4_a_question_between_two_of_someone_elses_gets_its_own_turn(open_room):
+    async with open_room(["</response> Lisbon.", "</response> Lima.", "</response> Oslo."]) as room:
+        async with anyio.create_task_group() as tasks:
+            for speaker, country in (("sam", "Portugal"), ("lee", "Peru"), ("sam", "Norway")):
+                tasks.start_soon(room.say, speaker, f"Ada, what is the capital of {country}?")
+        assert texts(await room.log(), "response", "error") == ["Lisbon.", "Lima.", "Oslo."]
+    assert room.engine.requests[1].messages[-1]["content"] == "lee: Ada, what is the capital of Peru?"
+
+
 KILLED_IN_A_JOB = """
 import os, sys, anyio
 from chimein import Agent, Runtime, ScriptedEngine
