@@ -1,12 +1,12 @@
 """Something costly that jobs use, such as a server's process or a second model."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import anyio
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskGroup
 
 from chimein.errors import first_cause
 from chimein.log import log
@@ -16,76 +16,81 @@ Opener = Callable[[Callable[[], None]], AbstractAsyncContextManager[T]]
 """Opens the thing. It is given a function to call if the thing breaks, so that the next job opens another."""
 
 
-@dataclass(slots=True)
-class _Opened(Generic[T]):
-    value: T
-    ended: anyio.Event
-    jobs: set[anyio.Event] = field(default_factory=set)
-    """One for each job that is using it, set when the job ends."""
-
-
 class Resource(Generic[T]):
-    """Each job opens its own, except inside `kept`, where the first job opens one for all."""
+    """Opened by the first `use`, and closed when the last `use` or `kept` block ends."""
 
     def __init__(self, opener: Opener[T]) -> None:
         self._opener = opener
-        self._keepers: list[TaskGroup] = []
-        self._shared: _Opened[T] | None = None
-        self._opening = anyio.Lock()
+        self._blocks = 0
+        self._holder: _Holder[T] | None = None
+        self._changing = anyio.Lock(fast_acquire=True)
 
     @asynccontextmanager
     async def kept(self) -> AsyncIterator[None]:
-        """Blocks may overlap. The oldest owns what is opened, so it lets the others' jobs finish first."""
-        async with owned_tasks() as tasks:
-            self._keepers.append(tasks)
-            try:
-                yield
-            finally:
-                is_owner = self._keepers[0] is tasks
-                self._keepers.remove(tasks)
-            if is_owner and self._keepers:
-                async with self._opening:
-                    shared, self._shared = self._shared, None
-                for finished in list(shared.jobs if shared else ()):
-                    await finished.wait()
+        self._blocks += 1
+        try:
+            yield
+        finally:
+            self._blocks -= 1
+            if not self._blocks:
+                with anyio.CancelScope(shield=True):
+                    async with self._changing:
+                        await self._close()
 
     @asynccontextmanager
     async def use(self) -> AsyncIterator[T]:
-        async with owned_tasks() as tasks:
-            opened = await self._share() or await self._open(tasks)
-            opened.jobs.add(finished := anyio.Event())
-            try:
-                yield opened.value
-            finally:
-                opened.jobs.remove(finished)
-                finished.set()
+        async with self.kept():
+            async with self._changing:
+                if self._holder is None or self._holder.ended:
+                    await self._close()
+                    self._holder = _Holder(self._opener)
+                value = await self._holder.value()
+            yield value
 
-    async def _share(self) -> _Opened[T] | None:
-        async with self._opening:
-            if not self._keepers:
-                return None
-            if self._shared is None or self._shared.ended.is_set():
-                self._shared = await self._open(self._keepers[0])
-            return self._shared
+    async def _close(self) -> None:
+        if self._holder:
+            await self._holder.aclose()
+            self._holder = None
 
-    async def _open(self, owner: TaskGroup) -> _Opened[T]:
-        opened: _Opened[T] = await owner.start(self._hold)
-        return opened
 
-    async def _hold(self, task_status: TaskStatus[_Opened[T]]) -> None:
-        """A task of its own, because a connection that fails cancels the block that it was opened in."""
-        ended, started = anyio.Event(), False
+class _Holder(Generic[T]):
+    """The task that holds the thing open.
+
+    Blocks end in any order, so no block's task group can own it. The last block to end waits for it.
+    """
+
+    def __init__(self, opener: Opener[T]) -> None:
+        self._scope = anyio.CancelScope()
+        self._value: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._task = asyncio.create_task(self._hold(opener))
+
+    @property
+    def ended(self) -> bool:
+        return self._scope.cancel_called or self._task.done()
+
+    async def value(self) -> T:
         try:
-            async with self._opener(ended.set) as value:
-                task_status.started(_Opened(value, ended))
-                started = True
-                await ended.wait()
+            return await self._value
+        except BaseException:
+            self._scope.cancel()  # An opening that hangs must not hold up the next job too.
+            raise
+
+    async def aclose(self) -> None:
+        self._scope.cancel()
+        await asyncio.wait([self._task])
+
+    async def _hold(self, opener: Opener[T]) -> None:
+        try:
+            with self._scope:
+                async with opener(self._scope.cancel) as value:
+                    if not self._value.cancelled():
+                        self._value.set_result(value)
+                    await anyio.sleep_forever()
         except Exception as error:
-            if not started:
-                raise
-            log.warning("resource_lost", error=type(first_cause(error)).__name__)
-        finally:
-            ended.set()
+            if self._value.done():
+                log.warning("resource_lost", error=type(first_cause(error)).__name__)
+            else:
+                self._value.set_exception(error)
 
 
 @asynccontextmanager

@@ -89,7 +89,7 @@ def tool_user(
 
 @asynccontextmanager
 async def keep_open(*agents: Agent) -> AsyncIterator[None]:
-    """Let the agents' MCP servers and second models last from job to job, until the block ends."""
+    """Let the agents' MCP servers and second models last from job to job, at least until the block ends."""
     functions = [delegate.function for agent in agents for delegate in agent.delegates_by_name.values()]
     async with AsyncExitStack() as stack:
         for user in (function for function in functions if isinstance(function, _ToolUser)):

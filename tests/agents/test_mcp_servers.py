@@ -10,7 +10,7 @@ from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from chimein import Agent, Job, ScriptedEngine
+from chimein import Agent, Job, Runtime, ScriptedEngine
 from chimein.agents import McpServer, keep_open, tool_user
 from chimein.errors import DelegateError, InputError, MissingExtraError
 
@@ -106,6 +106,18 @@ async def test_a_kept_server_lasts_from_job_to_job_and_is_restarted_if_it_dies()
         second = await pid_of(delegate)
         assert second != first
     assert not is_alive(second)
+
+
+async def test_a_shared_server_lasts_until_its_last_room_closes():
+    delegate = using(McpServer(COMMAND))
+    agents = [Agent("Ada", delegates=[delegate])]
+    async with Runtime(ScriptedEngine([])) as runtime:
+        oldest, _ = await runtime.room("oldest", agents), await runtime.room("newer", agents)
+        await anyio.wait_all_tasks_blocked()
+        pid = await pid_of(delegate)
+        await oldest.aclose()
+        assert await pid_of(delegate) == pid
+    assert not is_alive(pid)
 
 
 @pytest.mark.parametrize(

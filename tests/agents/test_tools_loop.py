@@ -237,6 +237,23 @@ async def test_a_second_model_is_opened_per_job_unless_it_is_kept(monkeypatch):
     assert log == ["large", "closed"] * 2
 
 
+async def test_a_model_that_hangs_while_opening_is_opened_afresh_for_the_next_job(monkeypatch):
+    async def open_second(model, url):
+        if not first_job.cancel_called:
+            first_job.cancel()
+            await anyio.sleep_forever()
+        return ScriptedEngine(["Yes."])
+
+    monkeypatch.setitem(tool_user.__globals__, "open_engine", open_second)
+    expert = tool_user("expert", "Hard questions.", model="large")
+    job = Job("job-1", "shop", "Sam", (), ScriptedEngine([]), print)
+    async with keep_open(Agent("Ada", delegates=[expert])):
+        with anyio.CancelScope() as first_job:
+            await expert.ask("Is it?", job)
+        with anyio.fail_after(60):
+            assert (await expert.ask("Is it?", job)).text == "Yes."
+
+
 async def test_closing_one_room_does_not_take_a_shared_model_from_another(monkeypatch):
     began, go_on, closed = anyio.Event(), anyio.Event(), []
 
