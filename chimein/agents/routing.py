@@ -64,6 +64,8 @@ _ANY_QUESTION = _Bar(0.125, -0.125)
 _DELEGATED_QUESTION = _Bar(0.05, -0.2)
 _SIDE_EFFECTS = _Bar(0.25, 0.0, 0.05)
 
+_limiter = anyio.lowlevel.RunVar[anyio.CapacityLimiter | None]("routing", None)
+
 
 class Router:
     """Routes among `{name: description}`. The model loads on first use, in a worker thread.
@@ -101,7 +103,9 @@ class Router:
         """
         if not question.strip() or not self._descriptions:
             return None
-        scores, own_work = await anyio.to_thread.run_sync(self._score, question, abandon_on_cancel=True)
+        scores, own_work = await anyio.to_thread.run_sync(
+            self._score, question, abandon_on_cancel=True, limiter=_one_at_a_time()
+        )
         best = max(scores, key=scores.__getitem__)
         score = scores.pop(best)
         usual = _DELEGATED_QUESTION if delegated else _ANY_QUESTION
@@ -162,6 +166,13 @@ class _Profile:
             return score
         # An example only helps, and only by half, since questions often share a form and not a subject.
         return (score + score.maximum((questions @ self._examples.T).amax(dim=1))) / 2
+
+
+def _one_at_a_time() -> anyio.CapacityLimiter:
+    """Questions that wait for the model to load must not use up the threads that the journal needs."""
+    if (limiter := _limiter.get()) is None:
+        _limiter.set(limiter := anyio.CapacityLimiter(1))
+    return limiter
 
 
 async def choose_delegate(agent: Agent, question: str) -> str | None:

@@ -2,6 +2,7 @@ import subprocess
 import sys
 import threading
 
+import anyio
 import pytest
 
 from chimein import Agent, Delegate, Runtime, ScriptedEngine, calculator
@@ -75,6 +76,19 @@ async def test_the_model_loads_once_and_off_the_event_loop(monkeypatch):
     assert threads
     assert threading.current_thread() not in threads
     assert embedding._load.cache_info().misses == loads
+
+
+async def test_questions_that_wait_for_the_model_leave_threads_for_other_work(monkeypatch):
+    loaded = threading.Event()
+    monkeypatch.setattr(Router, "_score", lambda self, question: loaded.wait(60) and ({"hr": 1.0}, 0.0))
+    pool = anyio.to_thread.current_default_thread_limiter()
+    async with anyio.create_task_group() as tasks:
+        routes = [tasks.start_soon(Router(OFFICE).route, "payday") for _ in range(int(pool.total_tokens))]
+        await anyio.wait_all_tasks_blocked()
+        taken = pool.borrowed_tokens
+        loaded.set()
+    assert taken == 0
+    assert {route.return_value for route in routes} == {"hr"}
 
 
 def test_making_a_router_imports_nothing_heavy():
