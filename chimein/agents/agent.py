@@ -35,6 +35,8 @@ class Agent:
 
     def __post_init__(self) -> None:
         check_name("An agent's name", self.name)
+        if callable(self.delegates) or isinstance(self.delegates, Delegate):
+            raise InputError(f"Agent {self.name!r}: delegates must be a list, even of one.")
         delegates = [each if isinstance(each, Delegate) else Delegate(each) for each in self.delegates]
         by_name = {delegate.name: delegate for delegate in delegates}
         problems = {

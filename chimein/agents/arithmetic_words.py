@@ -120,7 +120,8 @@ def read(question: str) -> list[Token]:
             tokens += [Fraction(_UNITS[found[1] or "one"], _PARTS[found[2]])]
             tokens += ["of"] if found[0].endswith(" of") else []
         elif found := _SHARE.match(text, at):
-            tokens += ["(", Fraction(found[1]), "/", Fraction(found[2]), ")"]
+            whole = [tokens.pop(), "+"] if tokens and _is_whole_part(tokens[-1], found) else []
+            tokens += ["(", *whole, Fraction(found[1]), "/", Fraction(found[2]), ")"]
         elif found := _NUMBER.match(text, at):
             tokens.append(_number(found))
         elif found := _OPERATOR.match(text, at):
@@ -131,6 +132,15 @@ def read(question: str) -> list[Token]:
             )
         at = found.end()
     return tokens
+
+
+def _is_whole_part(before: Token, share: re.Match[str]) -> bool:
+    """Whether `before` and the fraction after it are a mixed number, such as "2 1/2"."""
+    if isinstance(before, str):
+        return False
+    if before.denominator != 1 or int(share[1]) >= int(share[2]):
+        raise DeclinedError(f"The calculator found no operator before {share[0]}.")
+    return True
 
 
 def _number(found: re.Match[str]) -> Fraction:

@@ -1,14 +1,12 @@
 """Delegates: the functions that an agent hands questions to."""
 
-import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
-import anyio
-
+from chimein.agents.calling import call, name_of, unwrapped
 from chimein.engines import Engine
 from chimein.errors import InputError
 
@@ -19,6 +17,10 @@ class Answer:
 
     text: str
     media: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.media, str):
+            raise InputError("An answer's media must be a list of URLs, not one string.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,15 +60,18 @@ class Delegate:
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise InputError(f"A delegate must be callable, and {self.function!r} is not.")
+        name = self.name or name_of(self.function)
         if inspect.isasyncgenfunction(self.function) or inspect.isgeneratorfunction(self.function):
-            raise InputError(f"The delegate {self.function.__name__!r} must return its answer, not yield it.")
-        plain = getattr(self.function, "func", self.function)  # A partial has neither name nor docstring.
-        name = self.name or getattr(plain, "__name__", type(plain).__name__)
-        description = " ".join((self.description or inspect.getdoc(plain) or "").split("\n\n")[0].split())
-        if not description:
+            raise InputError(f"The delegate {name!r} must return its answer, not yield it.")
+        description = self.description or inspect.getdoc(unwrapped(self.function)) or ""
+        if not (description := " ".join(description.split("\n\n")[0].split())):
             raise InputError(f"The delegate {name!r} needs a docstring or a description of what it answers.")
         if not self.timeout > 0:
             raise InputError(f"The timeout of {name!r} must be above 0 seconds, not {self.timeout}.")
+        if isinstance(self.examples, str):
+            raise InputError(f"The examples of {name!r} must be a list of questions, not one string.")
+        if any(isinstance(pair, str) or len(pair) != 2 for pair in self.rephrasings):
+            raise InputError(f"The rephrasings of {name!r} must be a list of (asked, rephrased) pairs.")
         try:
             inspect.signature(self.function).bind("question", **self._extras(None))
         except TypeError as error:
@@ -75,7 +80,7 @@ class Delegate:
         object.__setattr__(self, "description", description)
 
     async def ask(self, question: str, job: Job) -> Answer:
-        answer = await call(partial(self.function, question, **self._extras(job)))
+        answer = await call(self.name, partial(self.function, question, **self._extras(job)))
         return answer if isinstance(answer, Answer) else Answer("Done." if answer is None else str(answer))
 
     @property
@@ -85,19 +90,3 @@ class Delegate:
 
     def _extras(self, job: Job | None) -> dict[str, Job | None]:
         return {"job": job} if "job" in inspect.signature(self.function).parameters else {}
-
-
-async def call(bound: Callable[[], Any]) -> object:
-    """Run a user's function. A sync one gets a thread, which is left behind if the caller is cancelled."""
-    try:
-        if inspect.iscoroutinefunction(bound):
-            return await bound()
-        # The shared limiter would let forty slow delegates stall the journal. Rooms cap their jobs.
-        own = anyio.CapacityLimiter(1)
-        result = await anyio.to_thread.run_sync(bound, abandon_on_cancel=True, limiter=own)
-        return await result if inspect.isawaitable(result) else result
-    except asyncio.CancelledError:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        # Nobody cancelled us. Let out, it would cancel every room in the runtime.
-        raise RuntimeError("it awaited a task that had been cancelled") from None

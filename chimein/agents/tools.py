@@ -11,7 +11,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from chimein.agents.delegate import Answer, Job, call
+from chimein.agents.calling import call, name_of, unwrapped
+from chimein.agents.delegate import Answer, Job
 from chimein.errors import DelegateError, InputError
 from chimein.prompts.template import ToolSchema
 
@@ -44,11 +45,10 @@ def tool(
     """
     if not callable(function):
         raise InputError(f"A tool must be callable, and {function!r} is not.")
-    plain = getattr(function, "func", function)
-    name = name or getattr(plain, "__name__", type(plain).__name__)
+    name = name or name_of(function)
     if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):  # What chat servers accept.
         raise InputError(f"A tool's name is up to 64 letters, digits, _ and -. Give {name!r} another name.")
-    if not (description := description or inspect.getdoc(plain) or ""):
+    if not (description := description or inspect.getdoc(unwrapped(function)) or ""):
         raise InputError(f"The tool {name!r} needs a docstring or a description of what it does.")
     try:
         signature = inspect.signature(function, eval_str=True)
@@ -60,7 +60,7 @@ def tool(
 
     async def run(arguments: Arguments, job: Job) -> Answer:
         extras = {"job": job} if "job" in signature.parameters else {}
-        return _as_answer(await call(partial(function, **_validated(validator, arguments), **extras)))
+        return _as_answer(await call(name, partial(function, **_validated(validator, arguments), **extras)))
 
     return Tool(name, description, parameters, run, read_only)
 

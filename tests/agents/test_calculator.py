@@ -1,13 +1,11 @@
 from fractions import Fraction
-from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chimein import Agent, Delegate
 from chimein.agents import calculate
-from chimein.errors import DeclinedError, DelegateError, InputError
+from chimein.errors import DeclinedError, DelegateError
 
 
 @pytest.mark.parametrize(
@@ -42,6 +40,8 @@ from chimein.errors import DeclinedError, DelegateError, InputError
         ("1/2 divided by 1/4", "= 2"),
         ("6 ÷ 1/2?", "= 12"),
         ("24/2/3/4", "= 1"),
+        ("2 1/2 times 4", "= 10"),
+        ("-1 1/2 + 2 1/4", "= 0.75"),
         ("square root of 1/4", "= 0.5"),
         ("What is 12 times 12!", "= 144"),
         ("10! divided by 7!", "= 720"),
@@ -79,6 +79,8 @@ def test_results_are_exact(a, b, c):
         ("1,5 + 2", "ambiguous"),
         ("15% tip on 80 each", "plain sum"),
         ("sum of 1 to 100", "plain sum"),
+        ("2.5 1/2 times 4", "plain sum"),
+        ("12 25/24", "plain sum"),
         ("divide 3 into 12", "plain sum"),
         ("three point five times two", "plain sum"),
     ],
@@ -106,18 +108,3 @@ def test_any_text_gets_an_answer_or_our_own_error(question):
     except DelegateError as error:
         answer = str(error)
     assert answer
-
-
-def test_a_delegate_takes_its_name_and_description_from_the_function():
-    def weather(city, question):
-        """Current weather
-        and forecasts.
-
-        Details for programmers."""
-
-    delegate = Delegate(partial(weather, "Oslo"))
-    assert (delegate.name, delegate.description) == ("weather", "Current weather and forecasts.")
-    with pytest.raises(InputError, match="one question"):
-        Agent("Ada", delegates=[weather])
-    with pytest.raises(InputError, match="docstring"):
-        Agent("Ada", delegates=[lambda question: ""])
