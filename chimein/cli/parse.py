@@ -27,8 +27,8 @@ def parse(
     from chimein import parsers
 
     parser = parsers.create(format, thinking=thinking, tools=_load_tools(tools) if tools else None)
-    # A shell's `echo` adds a newline, which would hide a stop token at the end.
-    parsed = parsers.collect(parser.feed(_read(file).removesuffix("\n")) + parser.finish())
+    # Shells and editors add whitespace, which would hide a stop token at the end.
+    parsed = parsers.collect(parser.feed(_read(file).rstrip()) + parser.finish())
     report = asdict(parsed) | {"action": _action(parsed)}
     if as_json:
         print(json.dumps(report))
@@ -52,14 +52,18 @@ def _action(parsed: "Parsed") -> dict[str, Any]:
 def _read(file: Path | None) -> str:
     from chimein.parsers import MAX_OUTPUT_CHARS
 
+    name = file or "standard input"
     try:
-        # Reading just past the limit lets the parser refuse an endless input.
         if file is None or str(file) == "-":
-            return sys.stdin.read(MAX_OUTPUT_CHARS + 2)
-        with file.open(encoding="utf-8", newline="") as stream:
-            return stream.read(MAX_OUTPUT_CHARS + 2)
+            text = sys.stdin.read(MAX_OUTPUT_CHARS + 1)
+        else:
+            with file.open(encoding="utf-8-sig", newline="") as stream:
+                text = stream.read(MAX_OUTPUT_CHARS + 1)
     except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"Cannot read {file or 'standard input'} as UTF-8 text: {error}") from None
+        raise InputError(f"Cannot read {name} as UTF-8 text: {error}") from None
+    if len(text) > MAX_OUTPUT_CHARS:
+        raise InputError(f"Cannot read {name}: it is longer than {MAX_OUTPUT_CHARS:,} characters.")
+    return text
 
 
 def _load_tools(file: Path) -> list[Any]:

@@ -31,6 +31,18 @@ def test_it_reads_files_and_types_arguments(tmp_path):
     assert "cut off" in report["failed_calls"][0]["reason"]
 
 
+def test_what_an_editor_adds_at_either_end_is_ignored(tmp_path):
+    (tmp_path / "output.txt").write_bytes(b"\xef\xbb\xbf<think>Hm.</think>Yes.<|im_end|> \r\n\r\n")
+    report = json.loads(run(str(tmp_path / "output.txt"), "--json"))
+    assert (report["reasoning"], report["content"]) == ("Hm.", "Yes.")
+
+
+def test_an_overlong_input_is_refused_and_not_cut(monkeypatch):
+    monkeypatch.setattr("chimein.parsers.MAX_OUTPUT_CHARS", 4)
+    with pytest.raises(InputError, match="standard input: it is longer than 4 characters"):
+        run(input="Yes. No.")
+
+
 @pytest.mark.parametrize("content", [b"\xff", b"[", b"{}", b"[1]"])
 def test_a_bad_tools_file_is_our_own_error(tmp_path, content):
     (tmp_path / "tools.json").write_bytes(content)
