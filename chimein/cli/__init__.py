@@ -1,33 +1,12 @@
-"""The `chimein` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+"""The `chimein` command."""
 
 import os
 import sys
+from typing import NoReturn
 
-import typer
-
-from chimein.cli import chat, connect, evaluate, history, parse, run, serve, transfer, voice
 from chimein.errors import ChimeinError, InputError
 
-app = typer.Typer(
-    help="An AI participant that knows when to speak.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,  # They would print local variables, which hold people's messages.
-)
-app.command()(chat.chat)
-app.command()(history.history)
-app.command()(serve.serve)
-app.command()(voice.voice)
-app.command()(connect.irc)
-app.command()(connect.discord)
-app.command()(run.run)
-app.command()(run.schema)
-app.command("eval")(evaluate.evaluate)
-app.command()(evaluate.fit)
-app.command("export")(transfer.export_rooms)
-app.command("import")(transfer.import_rooms)
-app.command()(parse.parse)
+INTERRUPTED = 130
 
 
 def main() -> None:
@@ -35,13 +14,23 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
+        from chimein.cli.commands import app  # Here, because Ctrl-C may come while it loads.
+
         app()
     except ChimeinError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        _leave_now()
     except SystemExit as exit:
-        if exit.code == 130:
-            # After Ctrl-C, everything of ours is stored and closed. A download's threads would go on.
-            sys.stdout.flush()
-            os._exit(130)
+        if exit.code == INTERRUPTED:  # What typer makes of a Ctrl-C.
+            _leave_now()
         raise
+
+
+def _leave_now() -> NoReturn:
+    """Everything of ours is stored and closed by now. A download's threads would go on."""
+    try:
+        sys.stdout.flush()
+    finally:  # Ctrl-C also ends whatever was reading the pipe.
+        os._exit(INTERRUPTED)

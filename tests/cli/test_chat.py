@@ -88,6 +88,13 @@ def test_ctrl_c_is_clean_and_loses_nothing(chimein, model_server):
     assert chimein("history")[1] == "sam: Ada, hello?\n"
 
 
+@pytest.mark.parametrize("module", ["typer", "anyio"])
+def test_ctrl_c_during_an_import_is_clean(chimein, tmp_path, monkeypatch, module):
+    (tmp_path / f"{module}.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    assert chimein("history") == (130, "", "")
+
+
 @pytest.mark.parametrize(
     ("line", "speaker", "text"),
     [

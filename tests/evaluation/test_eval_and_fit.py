@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from chimein.cli import app
+from chimein.cli.commands import app
 from chimein.errors import InputError
 from chimein.evaluation.fitting import hold_out
 from chimein.evaluation.transcripts import read_transcript

@@ -5,13 +5,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-import typer
 import yaml
 from typer.testing import CliRunner
 
 from chimein import Output, ScriptedEngine, engines
 from chimein.cli import options
-from chimein.cli.run import run, schema
+from chimein.cli.commands import app
 
 ROOT = Path(__file__).parents[2]
 DELEGATION = (ROOT / "examples" / "delegation.scenario.yaml").read_text(encoding="utf-8")
@@ -29,10 +28,6 @@ steps:
   - say: {speaker: "<b>x</b>", text: "<script>alert(1)</script> \e[2J \0 \u202e ]]>"}
   - expect: {type: response, contains: "<img src=x>\e"}
 """
-
-app = typer.Typer()
-app.command()(run)
-app.command()(schema)
 
 
 def chimein(*arguments):
