@@ -50,14 +50,9 @@ def evaluate(
     import anyio
 
     from chimein.evaluation import metrics, report
-    from chimein.runtime.cues import load_weights
     from chimein.runtime.settings import Settings
 
-    settings = Settings(
-        decide=decide or "blend",
-        talkativeness=0.5 if talkativeness is None else talkativeness,
-        weights=load_weights(weights) if weights else None,
-    )
+    settings = Settings(**options.given_settings(decide, talkativeness, weights))
     conversations = _read([file], name, room)
     if decisions:
         _check_output(decisions, [file])
@@ -126,7 +121,6 @@ async def _decide_all(
     url: str | None = None,
     backend: options.Backend = "auto",
 ) -> list[Decision]:
-    from chimein.engines import open_engine
     from chimein.evaluation.replay import replay
 
     total = sum(not each.is_own(message) for each in conversations for message in each.messages)
@@ -134,8 +128,8 @@ async def _decide_all(
     async with AsyncExitStack() as stack:
         engine = None
         if settings.decide != "cues":
-            typer.echo(f"Loading {model or url or 'the default model'} (--decide cues needs none)…", err=True)
-            engine = await stack.enter_async_context(await open_engine(model, url=url, backend=backend))
+            typer.echo(f"--decide {settings.decide} asks a model. --decide cues needs none.", err=True)
+            engine = await stack.enter_async_context(await options.load_engine(model, url, backend))
         progress = stack.enter_context(typer.progressbar(length=total, label="Deciding", file=sys.stderr))
         for conversation in conversations:
             async for decision in replay(conversation, settings, engine, aliases):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
 from typer import Option
 
+from chimein.cli.display import printable
 from chimein.errors import InputError
 
 if TYPE_CHECKING:
     from chimein import Agent, Runtime
+    from chimein.engines import Engine
 
 DEFAULT_ROOM = "lobby"
 
@@ -65,6 +67,23 @@ def configure_logs(verbose: bool) -> None:
     logger.propagate = False
 
 
+def given_settings(decide: Decide, talkativeness: Talkativeness, weights: WeightsFile) -> dict[str, Any]:
+    """The keywords of `Settings` that the command line sets."""
+    from chimein.runtime.cues import load_weights
+
+    given = {"decide": decide, "talkativeness": talkativeness, "weights": weights and load_weights(weights)}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+async def load_engine(model: Model, url: Url, backend: Backend = "auto") -> Engine:
+    from chimein.engines import open_engine
+
+    if not url:
+        name = printable(model or "the default model")
+        print(f"Loading {name} (the first run downloads it)…", file=sys.stderr)
+    return await open_engine(model, url=url, backend=backend)
+
+
 @dataclass(frozen=True, slots=True)
 class RuntimeOptions:
     """What the command line says. It overrides the config file."""
@@ -82,44 +101,23 @@ class RuntimeOptions:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[tuple[Runtime, list[Agent]]]:
-        from chimein import Agent, Runtime, calculator, open_engine
+        from chimein import Runtime
+        from chimein.config import Config, default_agent, load_config
         from chimein.runtime.stores import open_journal
 
-        model, url, agents, settings = self._merged()
-        if agents and self.name:
+        file = load_config(self.config) if self.config else Config()
+        if file.agents and self.name is not None:
             raise InputError("--name cannot be used with a config file that names its agents.")
-        agents = agents or [Agent("Ada" if self.name is None else self.name, delegates=[calculator])]
+        agents = file.build_agents() if self.name is None else [default_agent(self.name)]
+        settings = file.room_settings() | given_settings(self.decide, self.talkativeness, self.weights)
         Runtime(**settings)  # Bad settings and a bad store are reported before a long download.
         async with open_journal(store := store_path(self.store)):
             pass
-        async with AsyncExitStack() as stack:
-            if not url:
-                print(
-                    f"Loading {model or 'the default model'} (the first run downloads it)…", file=sys.stderr
-                )
-            engine = await stack.enter_async_context(await open_engine(model, url=url, backend=self.backend))
-            yield await stack.enter_async_context(Runtime(engine, store=store, **settings)), agents
-
-    def _merged(self) -> tuple[str | None, str | None, list[Agent], dict[str, Any]]:
-        from chimein.runtime.cues import load_weights
-
-        given = {
-            "decide": self.decide,
-            "talkativeness": self.talkativeness,
-            "weights": self.weights and load_weights(self.weights),
-        }
-        settings = {name: value for name, value in given.items() if value is not None}
-        if self.config is None:
-            return self.model, self.url, [], settings
-        from chimein.config import load_config
-
-        file = load_config(self.config)
-        return (
-            self.model or file.model,
-            self.url or file.url,
-            file.build_agents(),
-            file.room_settings() | settings,
-        )
+        async with (
+            await load_engine(self.model or file.model, self.url or file.url, self.backend) as engine,
+            Runtime(engine, store=store, **settings) as runtime,
+        ):
+            yield runtime, agents
 
 
 def with_runtime(command: Callable[..., None]) -> Callable[..., None]:

@@ -100,15 +100,11 @@ class _Batch:
 
     async def _engine(self, scenario: Scenario) -> Engine:
         """One model is loaded at a time, and kept for as long as the files ask for it."""
-        from chimein.engines import open_engine
-
-        model, url = wanted = self.model or scenario.model, self.url or scenario.url
+        wanted = self.model or scenario.model, self.url or scenario.url
         if self._loaded is None or self._loaded[0] != wanted:
             self._loaded = None
             await self._open.aclose()
-            if not url:
-                typer.echo(f"Loading {printable(model or 'the default model')}…", err=True)
-            self._loaded = wanted, await self._open.enter_async_context(await open_engine(model, url=url))
+            self._loaded = wanted, await self._open.enter_async_context(await options.load_engine(*wanted))
         return self._loaded[1]
 
     def _save(self, scenario: Scenario, report: Report) -> None:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from chimein.config.schema import Config
+from chimein.config.schema import DEFAULT_NAME, Config, default_agent
 
-__all__ = ["Config", "load_config"]
+__all__ = ["DEFAULT_NAME", "Config", "default_agent", "load_config"]
 
 
 def load_config(path: str | Path) -> Config:

@@ -6,12 +6,18 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from chimein.agents import Agent
+from chimein.agents import Agent, calculator
 from chimein.config.beside import import_function, model_beside
 from chimein.config.delegates import DelegateConfig
 from chimein.config.section import File, Names, Seconds, Section, ThinkingChoice
 from chimein.runtime.cues import load_weights
 from chimein.runtime.settings import Settings, VoiceSettings
+
+DEFAULT_NAME = "Ada"
+
+
+def default_agent(name: str = DEFAULT_NAME) -> Agent:
+    return Agent(name, delegates=[calculator])
 
 
 class AgentConfig(Section):
@@ -98,7 +104,7 @@ class Config(File):
         return config
 
     def build_agents(self) -> list[Agent]:
-        """New agents, none if the file names none. This imports any `module:function`."""
+        """New agents, or the default one if the file names none. This imports any `module:function`."""
         agents: list[Agent] = []
         for index, agent in enumerate(self.agents):
             delegates = []
@@ -109,7 +115,7 @@ class Config(File):
                 raise self.document.error(f"two agents are named {agent.name!r}.", "agents", index)
             with self.document.blame("agents", index):
                 agents.append(Agent(**agent.given(*_keywords(Agent, but="delegates")), delegates=delegates))
-        return agents
+        return agents or [default_agent()]
 
     def room_settings(self) -> dict[str, Any]:
         """The keywords of `Settings` that the file sets."""

@@ -16,13 +16,12 @@ from typing import Annotated, Any, Literal, TypeVar
 import anyio
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
 
+from chimein.config import DEFAULT_NAME
 from chimein.errors import InputError
 from chimein.runtime.events import Delegation, Message, Response
 from chimein.runtime.journal import Journal
 
 M = TypeVar("M", bound=BaseModel)
-
-DEFAULT_AGENT = "Ada"
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _HEADER_WITHIN = 20  # Rows.
@@ -118,7 +117,7 @@ def _seat(record: _Record, default_id: str, agent: str | None) -> Conversation:
     if agent and record.agent and agent.casefold() != record.agent.casefold():
         # The labels say when somebody else should have spoken.
         messages = [message.model_copy(update={"label": None, "kind": None}) for message in messages]
-    return Conversation(record.id or default_id, (agent or record.agent or DEFAULT_AGENT).strip(), messages)
+    return Conversation(record.id or default_id, (agent or record.agent or DEFAULT_NAME).strip(), messages)
 
 
 def _label_by_next_speaker(conversation: Conversation) -> Conversation:

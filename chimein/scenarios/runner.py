@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from chimein.agents import Agent, calculator, keep_open
+from chimein.agents import Agent, keep_open
 from chimein.agents.agent import check_name, well_formed
 from chimein.config.section import nearest
 from chimein.errors import EngineError
@@ -29,7 +29,7 @@ class Run:
         self._scenario = scenario
         self._document = scenario.document
         self._player = player
-        agents = self._agents = scenario.build_agents() or [Agent("Ada", delegates=[calculator])]
+        agents = self._agents = scenario.build_agents()
         self._check_names(agents)
         self.room = Simulation(
             scenario.room, agents, Settings(**scenario.room_settings()), player, aloud=scenario.aloud

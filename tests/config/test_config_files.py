@@ -10,9 +10,9 @@ from chimein.agents import McpServer, tool_user
 from chimein.config import Config, load_config
 from chimein.config.delegates import DelegateConfig, McpConfig
 from chimein.config.document import MAX_BYTES
-from chimein.config.schema import AgentConfig
+from chimein.config.schema import AgentConfig, VoiceConfig
 from chimein.errors import InputError
-from chimein.runtime.settings import Settings
+from chimein.runtime.settings import Settings, VoiceSettings
 
 HELPERS = '''
 def shout(question):
@@ -42,7 +42,13 @@ def with_delegate(delegate):
 
 @pytest.mark.parametrize(
     ("kind", "section"),
-    [(Agent, AgentConfig), (Delegate, DelegateConfig), (Settings, Config), (McpServer, McpConfig)],
+    [
+        (Agent, AgentConfig),
+        (Delegate, DelegateConfig),
+        (Settings, Config),
+        (VoiceSettings, VoiceConfig),
+        (McpServer, McpConfig),
+    ],
 )
 def test_every_field_can_be_set_from_a_file(kind, section):
     assert {field.name for field in fields(kind) if field.init} <= set(section.model_fields)
@@ -55,7 +61,8 @@ def test_every_option_of_a_model_delegate_can_be_set_from_a_file():
 @pytest.mark.parametrize("text", ["", "# Nothing yet.\n", "---\n", "model:\nurl: null\nagents: ~\n"])
 def test_what_a_file_leaves_out_stays_unset(load, text):
     config = load(text)
-    assert (config.model, config.url, config.build_agents(), config.room_settings()) == (None, None, [], {})
+    assert (config.model, config.url, config.room_settings()) == (None, None, {})
+    assert config.build_agents() == [Agent("Ada", delegates=[calculator])]
 
 
 def test_values_reach_agents_and_settings(load):

@@ -45,7 +45,7 @@ def model(monkeypatch):
     """Puts an engine where a real model would be loaded."""
 
     def use(*outputs, kind=ScriptedEngine):
-        async def open_engine(model, url):
+        async def open_engine(model, url, backend):
             return engine
 
         engine = kind(outputs)
