@@ -14,7 +14,7 @@ import typer
 from typer import Argument, Option
 
 from chimein.cli import options
-from chimein.errors import InputError
+from chimein.cli.outputs import prepare_output, write_output
 
 if TYPE_CHECKING:
     from chimein.evaluation.metrics import Decision
@@ -55,10 +55,10 @@ def evaluate(
     settings = Settings(**options.given_settings(decide, talkativeness, weights))
     conversations = _read([file], name, room)
     if decisions:
-        _check_output(decisions, [file])
+        prepare_output(decisions, [file, weights] if weights else [file])
     made = anyio.run(_decide_all, conversations, settings, aliases or (), model, url, backend)
     if decisions:
-        _write(decisions, "".join(json.dumps(decision.to_dict()) + "\n" for decision in made))
+        write_output(decisions, "".join(json.dumps(decision.to_dict()) + "\n" for decision in made))
     scores = {str(settings.decide): metrics.score(made), "name rule": metrics.score(metrics.name_rule(made))}
     if as_json:
         typer.echo(json.dumps({column: asdict(each) for column, each in scores.items()}))
@@ -87,9 +87,9 @@ def fit(
 
     start = load_weights(weights) if weights else shipped_weights()
     to_fit, to_test = fitting.hold_out(_read(files, name, room))
-    _check_output(out, files)
+    prepare_output(out, files)
     fitted = fitting.adapt(start, fitting.examples(to_fit, aliases or ()))
-    _write(out, fitted.to_json())
+    write_output(out, fitted.to_json())
     made = {
         column: anyio.run(_decide_all, to_test, Settings(decide="cues", weights=each), aliases or ())
         for column, each in (("before", start), ("after", fitted))
@@ -139,18 +139,3 @@ async def _decide_all(
                 if engine and not sys.stderr.isatty() and len(made) % max(total // 10, 1) == 0:
                     typer.echo(f"{len(made):,} of {total:,}", err=True)
     return made
-
-
-def _check_output(path: Path, inputs: Sequence[Path]) -> None:
-    """Refuse before the work is done, not after."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
-    if path.exists() and any(map(path.samefile, inputs)):
-        raise InputError(f"{path} is the transcript itself. Choose another file to write to.")
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error

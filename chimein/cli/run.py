@@ -12,6 +12,7 @@ import typer
 
 from chimein.cli import options
 from chimein.cli.display import printable, show
+from chimein.cli.outputs import prepare_output, write_output
 from chimein.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,13 +39,18 @@ def run(
 
     if record and repeat > 1:
         raise InputError("--record saves one run, so it cannot be used with --repeat.")
+    paths = [found for path in files for found in _scenario_files(path)]
+    for output in filter(None, (junit, html)):
+        if output.suffix in (".yaml", ".yml"):  # `--html *.yaml` would write over the first of them.
+            raise InputError(f"--junit and --html take a file to write, and {output} looks like a scenario.")
+        prepare_output(output, paths)
     options.configure_logs(verbose=False)
     batch = _Batch(model, url, as_json, record, repeat)
-    anyio.run(batch.play_all, [found for path in files for found in _scenario_files(path)])
+    anyio.run(batch.play_all, paths)
     if junit:
-        _write(junit, scenarios.junit(batch.reports, batch.bad_files))
+        write_output(junit, scenarios.junit(batch.reports, batch.bad_files))
     if html:
-        _write(html, scenarios.timeline(batch.reports))
+        write_output(html, scenarios.timeline(batch.reports))
     raise typer.Exit(2 if batch.bad_files else int(not all(report.passed for report in batch.reports)))
 
 
@@ -126,11 +132,3 @@ def _scenario_files(path: Path) -> list[Path]:
     if not (found := sorted([*path.rglob("*.scenario.yaml"), *path.rglob("*.scenario.yml")])):
         raise InputError(f"{path} holds no *.scenario.yaml files.")
     return found
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from error

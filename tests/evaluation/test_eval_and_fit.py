@@ -85,7 +85,7 @@ def test_no_message_is_both_fitted_and_tested(tmp_path):
 
 def test_fit_refuses_what_cannot_work(tmp_path):
     few = help_desk(tmp_path / "few.txt", 1, exchanges=8)
-    for out, cause in [("w.json", "at least 5"), ("few.txt", "transcript itself"), ("no/w.json", "folder")]:
+    for out, cause in [("w.json", "at least 5"), ("few.txt", "reads it"), (".", "is a folder")]:
         with pytest.raises(InputError, match=cause):
             run("fit", few, "--name", "Desk", "--out", tmp_path / out)
     assert list(tmp_path.iterdir()) == [few]

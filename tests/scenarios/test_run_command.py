@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from chimein import Output, ScriptedEngine, engines
 from chimein.cli import options
 from chimein.cli.commands import app
+from chimein.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 DELEGATION = (ROOT / "examples" / "delegation.scenario.yaml").read_text(encoding="utf-8")
@@ -64,6 +65,15 @@ def test_the_worst_file_sets_the_exit_code_and_the_rest_still_run(scenario_file,
     assert (result.exit_code, "bad.scenario.yaml:1: unknown key" in result.stderr) == (2, True)
     suite = ElementTree.parse(tmp_path / "out" / "junit.xml").find("testsuite")
     assert [suite.get(total) for total in ("tests", "failures", "errors")] == ["3", "1", "1"]
+
+
+@pytest.mark.parametrize("option", ["--junit", "--html"])
+def test_a_report_never_replaces_a_scenario(scenario_file, option):
+    first, second = (scenario_file(DELEGATION, name) for name in ("a.scenario.yaml", "b.txt"))
+    for output in (first, second):
+        with pytest.raises(InputError, match=output.name):
+            chimein("run", option, output, second)
+        assert output.read_text(encoding="utf-8") == DELEGATION
 
 
 def test_json_is_only_events_and_the_same_however_the_file_was_saved(scenario_file):
