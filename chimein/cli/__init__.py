@@ -5,6 +5,7 @@ import sys
 from typing import NoReturn
 
 from chimein.errors import ChimeinError, InputError
+from chimein.text import printable
 
 INTERRUPTED = 130
 
@@ -18,7 +19,7 @@ def main() -> None:
 
         app()
     except ChimeinError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         _leave_now()

@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import TYPE_CHECKING
 
 import typer
 
+from chimein.text import printable
+
 if TYPE_CHECKING:
     from chimein.runtime.events import Event
-
-# Escape sequences and bidirectional overrides in someone's text could redraw the reader's screen.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Later lines are indented, so that none passes for another speaker's."""
-    return _UNPRINTABLE.sub("\ufffd", "\n  ".join(text.splitlines()))
 
 
 def spoken(name: str, text: str, colour: str) -> str:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-# A name is at most three words. "12:30", "http://" and "Ada, note this: milk" hold no speaker.
-_LABEL = re.compile(r"(?P<speaker>[^\s:：,?!]{1,40}(?: [^\s:：,?!]{1,40}){0,2}) ?[:：](?!//|(?<=\d:)\d)\s*")
+from chimein.text import split_speaker
 
+MAX_NAME_WORDS = 3
 _HEADINGS = {
     "btw",
     "edit",
@@ -31,13 +31,12 @@ class Speakers:
 
     def split(self, line: str) -> tuple[str, str]:
         line = line.strip().removeprefix("\ufeff")
-        label = _LABEL.match(line)
-        if label and self._is_a_name(label["speaker"]):
-            self.current, line = label["speaker"], line[label.end() :]
+        if (parts := split_speaker(line)) and self._is_a_name(parts[0]):
+            self.current, line = parts
         return self.current, line
 
     def _is_a_name(self, label: str) -> bool:
         """Both "Ada:" and "hey @ada:" speak to the agent, as on IRC. "Quick question:" is a heading."""
-        last = label.split()[-1]
-        starts_a_sentence = label[0].isupper() and last[0].islower()
-        return not (self._calls_agent.fullmatch(label) or last.casefold() in _HEADINGS or starts_a_sentence)
+        words = label.split()
+        is_a_sentence = len(words) > MAX_NAME_WORDS or (label[0].isupper() and words[-1][0].islower())
+        return not (is_a_sentence or words[-1].casefold() in _HEADINGS or self._calls_agent.fullmatch(label))

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
 from typer import Option
 
-from chimein.cli.display import printable
 from chimein.errors import InputError
+from chimein.text import printable
 
 if TYPE_CHECKING:
     from chimein import Agent, Runtime

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from chimein.cli import options
-from chimein.cli.display import printable, show
+from chimein.cli.display import show
 from chimein.cli.outputs import prepare_output, write_output
 from chimein.errors import InputError
+from chimein.text import printable
 
 if TYPE_CHECKING:
     from chimein.engines import Engine

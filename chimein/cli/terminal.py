@@ -7,11 +7,12 @@ from prompt_toolkit import ANSI, PromptSession, print_formatted_text
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from chimein import Room
-from chimein.cli.display import describe, note, printable, spoken
+from chimein.cli.display import describe, note, spoken
 from chimein.cli.lines import Speakers
 from chimein.errors import ChimeinError
 from chimein.runtime.events import Error, Event
 from chimein.runtime.subscription import Subscription
+from chimein.text import printable
 
 SHOWN_REASONING = 200
 

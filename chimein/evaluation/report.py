@@ -6,6 +6,7 @@ from dataclasses import replace
 from chimein.evaluation.metrics import Decision, Scores, score, worst_mistakes
 from chimein.runtime.cues import Cue
 from chimein.runtime.policy import Situation, cues
+from chimein.text import printable
 
 _ROWS = {
     "balanced_accuracy": "Balanced accuracy",
@@ -23,7 +24,7 @@ def table(decisions: Sequence[Decision], columns: Mapping[str, Scores]) -> str:
     kinds = [decision.kind for decision in labelled]
     rows = {title: [getattr(each, field) for each in columns.values()] for field, title in _ROWS.items()}
     for kind in sorted(set(kinds)):
-        rows[f"Recall: {kind} ({kinds.count(kind):,})"] = [
+        rows[f"Recall: {printable(kind)} ({kinds.count(kind):,})"] = [
             each.right_by_kind[kind] for each in columns.values()
         ]
     return "\n".join(
@@ -55,7 +56,7 @@ def mistakes(decisions: Sequence[Decision], count: int) -> str:
         lines.append(f"{did} in {each.conversation.id}, message {each.index} (p = {each.p_speak:.2f}: {why})")
         shown = each.conversation.messages[max(each.index - 2, 0) : each.index + 1]
         lines += [f"    {message.speaker}: {' '.join(message.text.split())[:160]}" for message in shown]
-    return "\n".join(lines) or "No mistakes."
+    return "\n".join(map(printable, lines)) or "No mistakes."
 
 
 def _speaks(cue: Cue, talkativeness: float) -> bool:

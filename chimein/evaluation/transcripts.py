@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -20,6 +19,7 @@ from chimein.config import DEFAULT_NAME
 from chimein.errors import InputError
 from chimein.runtime.events import Delegation, Message, Response
 from chimein.runtime.journal import Journal
+from chimein.text import split_speaker
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -32,7 +32,6 @@ _COLUMN_NAMES = {
     "conversation": ("conversation", "room", "channel"),
     **{name: (name,) for name in ("agent", "label", "kind", "reply_to")},
 }
-_SPOKEN_LINE = re.compile(r"([^\s:：,?!\d\[(][^:：,?!]{0,40})[:：](?!//)(.*)")
 
 
 class Utterance(BaseModel):
@@ -219,9 +218,9 @@ def _rows(
 
 def _spoken_lines(path: Path, lines: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in _numbered(lines):
-        if not (match := _SPOKEN_LINE.fullmatch(line)):
+        if not (parts := split_speaker(line)):
             raise InputError(f"{path}, line {number}: expected `speaker: text`, not {line[:60]!r}.")
-        yield number, {"speaker": match[1], "text": match[2].strip()}
+        yield number, {"speaker": parts[0], "text": parts[1]}
 
 
 def _numbered(lines: list[str]) -> Iterator[tuple[int, str]]:

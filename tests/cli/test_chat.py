@@ -107,6 +107,7 @@ def test_ctrl_c_during_an_import_is_clean(chimein, tmp_path, monkeypatch, module
         ("hey @ada: hello", "user", "hey @ada: hello"),
         ("Nada: hello", "Nada", "hello"),
         ("One more thing: milk", "user", "One more thing: milk"),
+        ("we need to buy: milk", "user", "we need to buy: milk"),
         ("todo: milk", "user", "todo: milk"),
         ("Ada, note this: milk", "user", "Ada, note this: milk"),
     ],

@@ -60,6 +60,13 @@ def test_the_report_shows_scores_the_trade_off_and_mistakes():
     assert shown.count("Was silent in") == 2
 
 
+def test_a_transcript_cannot_redraw_the_screen(tmp_path):
+    (chat := tmp_path / "chat.csv").write_text("speaker,text,label,kind\nsam\a,Ada \x1b]0;x\a?,silent,\x1bc")
+    shown = run("eval", chat, "--decide", "cues", "--mistakes", 1).stdout
+    assert "sam\ufffd: Ada \ufffd]0;x\ufffd?" in shown
+    assert all(line.isprintable() for line in shown.splitlines())
+
+
 def test_fitting_learns_a_rooms_habits(tmp_path):
     result = run(
         "fit", help_desk(tmp_path / "old.txt", 1), "--name", "Desk", "--out", out := tmp_path / "w.json"

@@ -71,6 +71,11 @@ def test_without_labels_speak_means_that_the_participant_spoke_next(read):
     ]
 
 
+@pytest.mark.parametrize("name", ["Jan van der Berg", "Project manager", "Speaker 2", "2pac", "[AFK]sam"])
+def test_any_name_may_speak_a_line(read, name):
+    assert rows(read("a.txt", f"{name}: 5 apples\nAda: Yes."))[0][:2] == (name, "5 apples")
+
+
 def test_labels_for_another_seat_are_not_used(read):
     transcript = read("a.jsonl", json.dumps({"agent": "Ada", "messages": MESSAGES}), agent="lee")
     assert [label for *_, label in rows(transcript)] == ["silent", "speak", None]
@@ -116,6 +121,8 @@ def test_a_store_and_its_printed_history_read_alike(tmp_path, read):
         ("a.json", json.dumps(MESSAGES, indent=1), "line 1: JSON Lines"),
         ("a.jsonl", '{"messages": [{"speaker": "sam"}]}', "line 1: `messages.0.text` is missing"),
         ("a.txt", "sam: hi\n[12:30] Ada: hello", "line 2: expected `speaker: text`"),
+        ("a.txt", "Mon 12:30 sam: hi\nAda: hello", "line 1: expected `speaker: text`"),
+        ("a.txt", "2025-01-31 sam: hi\nAda: hello", "line 1: expected `speaker: text`"),
         ("a.txt", "sam: hi\nlee: hello", "'Ada' never speaks.*--name: sam, lee"),
     ],
 )
