@@ -109,6 +109,11 @@ def _read(files: Sequence[Path], name: str | None, room: str | None) -> list[Con
         transcript = read_transcript(file, agent=name, room=room)
         if transcript.labels_inferred:
             typer.echo(f"{file} has no labels, so `speak` means that the agent spoke next.", err=True)
+        elif not any(each.agent_speaks for each in transcript.conversations):
+            agent = transcript.conversations[0].agent
+            typer.echo(
+                f"{agent!r} never speaks in {file}. If its labels are another's, use --name.", err=True
+            )
         conversations += transcript.conversations
     return conversations
 

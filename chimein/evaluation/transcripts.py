@@ -25,6 +25,7 @@ M = TypeVar("M", bound=BaseModel)
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _HEADER_WITHIN = 20  # Rows.
+_LATEST_SECONDS = 1e11  # The year 5138, or 1973 in milliseconds.
 _COLUMN_NAMES = {
     "speaker": ("speaker", "author", "sender", "user", "username", "name", "from"),
     "text": ("text", "message", "content"),
@@ -49,6 +50,13 @@ class Utterance(BaseModel):
     @classmethod
     def _ignore_case(cls, value: object) -> object:
         return (value.strip().lower() or None) if isinstance(value, str) else value
+
+    @field_validator("at")
+    @classmethod
+    def _is_not_milliseconds(cls, at: float | None) -> float | None:
+        if at is not None and at > _LATEST_SECONDS:
+            raise ValueError("this looks like milliseconds, so divide by 1,000")
+        return at
 
     @field_validator("at", mode="before")
     @classmethod
@@ -82,6 +90,10 @@ class Conversation:
     def is_own(self, message: Utterance) -> bool:
         return message.speaker.casefold() == self.agent.casefold()
 
+    @property
+    def agent_speaks(self) -> bool:
+        return any(map(self.is_own, self.messages))
+
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
@@ -100,9 +112,13 @@ def read_transcript(path: Path, *, agent: str | None = None, room: str | None = 
         rooms = ", ".join(repr(each.id) for each in conversations[:20])
         if not (conversations := [each for each in conversations if each.id == room]):
             raise InputError(f"{path} has no room {room!r}. It has: {rooms}.")
+    for each in conversations:
+        times = [message.at for message in each.messages if message.at is not None]
+        if len(set(times)) > 1 and times == sorted(times, reverse=True):
+            raise InputError(f"{path}: {each.id!r} has its newest message first. Put the oldest first.")
     if any(message.label for each in conversations for message in each.messages):
         return Transcript(conversations, labels_inferred=False)
-    if not any(each.is_own(message) for each in conversations for message in each.messages):
+    if not any(each.agent_speaks for each in conversations):
         speakers = Counter(message.speaker for each in conversations for message in each.messages)
         raise InputError(
             f"{path} has no labels, and {conversations[0].agent!r} never speaks in it. "

@@ -67,6 +67,12 @@ def test_a_transcript_cannot_redraw_the_screen(tmp_path):
     assert all(line.isprintable() for line in shown.splitlines())
 
 
+def test_labels_for_a_seat_that_nobody_takes_are_pointed_out(tmp_path):
+    (chat := tmp_path / "chat.csv").write_text("speaker,text,label\nsam,Juno?,speak\nJuno,Yes.,")
+    assert "'Ada' never speaks" in run("eval", chat, "--decide", "cues").stderr
+    assert "never speaks" not in run("eval", chat, "--decide", "cues", "--name", "Juno").stderr
+
+
 def test_fitting_learns_a_rooms_habits(tmp_path):
     result = run(
         "fit", help_desk(tmp_path / "old.txt", 1), "--name", "Desk", "--out", out := tmp_path / "w.json"

@@ -118,6 +118,8 @@ def test_a_store_and_its_printed_history_read_alike(tmp_path, read):
         ("a.csv", "speaker,text\n,hello", "line 2: `speaker` is missing"),
         ("a.csv", CSV.replace("silent", "no"), "line 4: `label` is 'no'.*'speak' or 'silent'"),
         ("a.csv", CSV.replace("1.5", "01/02/2024"), "line 2: `at` is '01/02/2024'.*seconds"),
+        ("a.csv", CSV.replace("1.5", "1738315800000"), "line 2: `at` .*milliseconds"),
+        ("a.csv", "speaker,text,at\nAda,Yes.,9\nsam,Ada?,5", "newest message first"),
         ("a.json", json.dumps(MESSAGES, indent=1), "line 1: JSON Lines"),
         ("a.jsonl", '{"messages": [{"speaker": "sam"}]}', "line 1: `messages.0.text` is missing"),
         ("a.txt", "sam: hi\n[12:30] Ada: hello", "line 2: expected `speaker: text`"),
