@@ -143,8 +143,10 @@ class _Builder:
             if key in items:
                 raise _refusal(f"the key {key!r:.60} is already given on line {items.lines[key]}", event)
             value = self._value(next(self._events), depth + 1)
-            if key == "<<" and isinstance(value, _Map):
-                merged.append(value)
+            if key == "<<":
+                merged += value if isinstance(value, _List) else [value]
+                if not all(isinstance(each, _Map) for each in merged):
+                    raise _refusal("<< takes keys and values, such as *name, or a list of those", event)
             else:
                 items[key], items.lines[key] = value, event.start_mark.line + 1
         for defaults in merged:

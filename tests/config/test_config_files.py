@@ -91,8 +91,11 @@ def test_byte_order_marks_and_crlf_change_nothing(load, encoding):
 
 
 def test_anchors_and_merges_share_values(load):
-    config = load("agents:\n  - &ada {name: Ada, max_tokens: 9}\n  - {name: Max, <<: *ada}\n")
-    assert config.build_agents()[1] == Agent("Max", max_tokens=9)
+    config = load(
+        "agents:\n  - &ada {name: Ada, max_tokens: 9}\n  - &bo {name: Bo, max_tokens: 5, temperature: 1}\n"
+        "  - {name: Max, <<: *ada}\n  - {<<: [*ada, *bo], name: Cy}\n"
+    )
+    assert config.build_agents()[2:] == [Agent("Max", max_tokens=9), Agent("Cy", max_tokens=9, temperature=1)]
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
@@ -117,6 +120,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
         ("model: a\n---\nmodel: b\n", ":3: a file holds one document"),
         ("model: a\n\turl: b\n", ":2: .*Tabs"),
         ("model: @home", ":1: .*Quote text"),
+        ("\n<<: defaults", ":2: << takes keys and values"),
         ("model: *hello", "names no earlier anchor"),
         ("agents: &self [*self]", "names no earlier anchor"),
         ("model: !!python/object/apply:builtins.print [hi]", "is not allowed"),
