@@ -60,7 +60,7 @@ async def _piped(room: Room, events: Subscription, *, as_json: bool, why: bool) 
                 show(event, as_json=as_json, why=why)
                 if event.type == "error":
                     problems.append(event.text)
-        except (StoreError, BrokenPipeError) as error:
+        except (ChimeinError, BrokenPipeError) as error:
             problems.append(error)
             tasks.cancel_scope.cancel()
 

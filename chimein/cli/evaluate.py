@@ -129,18 +129,20 @@ async def _decide_all(
     from chimein.evaluation.replay import replay
 
     total = sum(not each.is_own(message) for each in conversations for message in each.messages)
-    made = []
+    made, is_log = [], not sys.stderr.isatty()
     async with AsyncExitStack() as stack:
         engine = None
         if settings.decide != "cues":
             typer.echo(f"--decide {settings.decide} asks a model. --decide cues needs none.", err=True)
             engine = await stack.enter_async_context(await options.load_engine(model, url, backend))
-        progress = stack.enter_context(typer.progressbar(length=total, label="Deciding", file=sys.stderr))
+        progress = stack.enter_context(
+            typer.progressbar(length=total, label="Deciding", file=sys.stderr, hidden=is_log)
+        )
         for conversation in conversations:
             async for decision in replay(conversation, settings, engine, aliases):
                 made.append(decision)
                 progress.update(1)
                 # A log shows no bar, and a model may take hours.
-                if engine and not sys.stderr.isatty() and len(made) % max(total // 10, 1) == 0:
+                if engine and is_log and len(made) % max(total // 10, 1) == 0:
                     typer.echo(f"{len(made):,} of {total:,}", err=True)
     return made

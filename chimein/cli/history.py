@@ -23,17 +23,18 @@ def history(
 
     async def read() -> None:
         async with open_journal(options.store_path(store), create=False) as journal:
-            if not (page := await journal.read(room, limit=-1) if scenario else await journal.read(room)):
+            if not await journal.last_seq(room):
                 rooms = ", ".join(map(repr, (await journal.rooms())[:20])) or "none"
                 raise InputError(f"The store has no room {room!r}. Its rooms: {rooms}.")
             if scenario:
                 from chimein.scenarios import from_history
 
-                typer.echo(from_history(page), nl=False)
+                typer.echo(from_history(await journal.read(room, limit=-1)), nl=False)
                 return
-            while page:
+            after = 0
+            while page := await journal.read(room, after):
                 for fact in page:
                     show(fact, as_json=as_json, why=why)
-                page = await journal.read(room, after=page[-1].seq)
+                after = page[-1].seq
 
     anyio.run(read)

@@ -52,6 +52,7 @@ def test_a_piped_chat_is_stored_and_shown_again(chimein, model_server, lines):
     assert "Portugal" not in log
     assert stored(chimein("history", "--json")[1]) == events
     assert "Ada: Lisbon.\n" in chimein("history")[1]
+    assert "expect: {type: response, agent: Ada" in chimein("history", "--scenario")[1]
 
 
 def test_bad_lines_and_failed_turns_are_reported_and_the_rest_goes_on(chimein, model_server):
@@ -63,6 +64,23 @@ def test_bad_lines_and_failed_turns_are_reported_and_the_rest_goes_on(chimein, m
     assert (code, log) == (1, "Line 1 was skipped. It is not UTF-8 text.\n")
     assert output.count("HTTP 404") == 1
     assert output.endswith("sam: Ada, hello?\nAda: Here \ufffd[2J.\n")
+
+
+def test_a_room_that_stops_ends_the_chat_with_one_line(chimein, model_server, tmp_path):
+    (tmp_path / "broken.py").write_text(
+        "from chimein.runtime.core import Core\nfrom chimein.runtime.policy import blend\ndel Core.advance"
+    )
+    (config := tmp_path / "bot.yaml").write_text("decide: broken:blend")
+    code, _, log = chimein("chat", "--url", model_server.url, "--config", config, lines="sam: Lee, hi")
+    assert (code, log.splitlines()[-1].startswith("Error: The room 'lobby' stopped.")) == (1, True)
+
+
+def test_options_override_the_config_file(chimein, model_server, tmp_path):
+    (config := tmp_path / "bot.yaml").write_text(f"url: {model_server.url}\ndecide: model")
+    arguments = ["--config", config, "--decide", "cues", "--name", "Bo"]
+    code, output, _ = chimein("chat", *arguments, lines="sam: Lee, did you feed the cat?")
+    assert (code, model_server.requests) == (0, [])
+    assert output.endswith("Bo stays quiet: addressed to someone else\n")
 
 
 def test_what_stops_a_command_is_one_line(chimein, tmp_path):
