@@ -42,7 +42,11 @@ class _Bridge:
         room = incoming.channel.room
         if not incoming.text.strip():
             return
-        if (conversation := self._open.pop(room, None)) is None:
+        conversation = self._open.pop(room, None)
+        if conversation and conversation.channel.alias != incoming.channel.alias and conversation.idle:
+            self._tasks.start_soon(conversation.aclose)  # A room learns the bot's new name by reopening.
+            conversation = None
+        if conversation is None:
             if len(self._open) >= MAX_OPEN_ROOMS and not self._close_one():
                 log.warning("message_dropped", room=room, reason=f"{MAX_OPEN_ROOMS} rooms are busy")
                 return

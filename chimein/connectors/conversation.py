@@ -29,7 +29,7 @@ class Conversation:
     def __init__(self, channel: Channel, network: Network, runtime: Runtime, agents: Sequence[Agent]) -> None:
         first, *others = agents
         self._agents = [replace(first, aliases=(*first.aliases, channel.alias)), *others]
-        self._channel = channel
+        self.channel = channel
         self._network = network
         self._runtime = runtime
         self._room: Room | None = None
@@ -96,7 +96,7 @@ class Conversation:
     async def _opened(self) -> Room:
         if self._room is None or self._room.closed:
             self._room = await self._runtime.room(
-                self._channel.room, self._agents, group=not self._channel.private
+                self.channel.room, self._agents, group=not self.channel.private
             )
             self._tasks.start_soon(self._relay, self._room, self._room.events())
         return self._room
@@ -109,7 +109,7 @@ class Conversation:
         return f"{who}2" if who.casefold() in names else who
 
     async def _relay(self, room: Room, events: Subscription) -> None:
-        replies = Replies(self._agents, private=self._channel.private)
+        replies = Replies(self._agents, private=self.channel.private)
         for pause in pauses():
             try:
                 async for event in events:
@@ -117,7 +117,7 @@ class Conversation:
                         self._log.warning("turn_failed", reason=event.text)
                     if text := replies.to(event):
                         self._sending = True
-                        await self._network.send(self._channel.address, text)
+                        await self._network.send(self.channel.address, text)
                         self._sending = False
                 return
             except (RoomClosedError, StoreError) as error:

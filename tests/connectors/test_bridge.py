@@ -20,7 +20,7 @@ class Wire:
     """A network whose messages the test writes."""
 
     def __init__(self):
-        self.sent = []
+        self.sent, self.alias = [], "helper"
         self._hear = None
         self._ids = count()
 
@@ -33,7 +33,7 @@ class Wire:
 
     async def say(self, speaker, text, *, to="hall", id=None, private=False, **fields):
         hear = await until(lambda: self._hear)
-        channel = Channel(to, to, "helper", private)
+        channel = Channel(to, to, self.alias, private)
         hear(Incoming(channel, id or str(next(self._ids)), speaker, text, **fields))
 
     async def replies(self, count):
@@ -51,6 +51,17 @@ async def test_the_bots_name_on_the_network_calls_the_agent(wire):
         await wire.say("lee", "back in a bit")
         await wire.say("sam", "helper, what time is it?")
         assert await wire.replies(1) == ["Noon."]
+
+
+async def test_a_bot_that_is_renamed_answers_to_its_new_name(wire):
+    async with running(wire, ["</response> Noon."]) as runtime:
+        await wire.say("lee", "sam, lunch?", mentions=("sam",))
+        await stored(runtime, "hall", 1, "silence")
+        await (await runtime.room("hall")).settled()
+        wire.alias = "Jeeves"
+        await wire.say("sam", "Jeeves, what time is it?")
+        assert await wire.replies(1) == ["Noon."]
+        assert "lunch?" in str(runtime.engine.requests[-1])
 
 
 async def test_a_replayed_message_changes_nothing(wire):

@@ -1,6 +1,7 @@
 """Which IRC server to join, and as whom."""
 
 import ipaddress
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -41,6 +42,8 @@ class IrcSettings:
     """Seconds between lines, after a short burst."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.channels, str) or isinstance(self.bots, str):
+            raise InputError("IRC: channels and bots are lists, even with one name in them.")
         secrets = [secret for secret in (self.password, self.sasl_password, *self.keys.values()) if secret]
         misnamed = [channel for channel in self.channels if not _CHANNEL.fullmatch(channel)]
         problems = {
@@ -49,7 +52,7 @@ class IrcSettings:
             f"channels are written like '#name', not as in {misnamed}": misnamed,
             "a key is for a channel that is not listed": not set(self.keys) <= set(self.channels),
             "the port must be from 1 to 65535": self.port is not None and not 0 < self.port < 65536,
-            "the line interval cannot be negative": not self.line_interval >= 0,
+            "the line interval must be a number from 0 up": not 0 <= self.line_interval < math.inf,
             "a CA file needs TLS": self.ca_file and not self.tls,
             f"there is no CA file at {self.ca_file}": self.ca_file and not os.path.isfile(self.ca_file),
             "an account needs a SASL password": self.account and not self.sasl_password,

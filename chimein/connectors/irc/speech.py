@@ -17,7 +17,8 @@ MAX_SEPARATE_LINES = 4
 MAX_HIGHLIGHTS = 3
 REMEMBERED_IDS = 1000
 
-_COLOUR = re.compile(r"\x03(\d\d?(,\d\d?)?)?|\x04([0-9A-Fa-f]{6}(,[0-9A-Fa-f]{6})?)?")
+# Colours, and the codes for italics and strikethrough, which Python would take for line breaks.
+_STYLE = re.compile(r"\x03(\d\d?(,\d\d?)?)?|\x04([0-9A-Fa-f]{6}(,[0-9A-Fa-f]{6})?)?|[\x1d\x1e]")
 _ACTION = re.compile(r"\x01ACTION (.*?)\x01?")
 _ADDRESS = re.compile(r"@?([^\s:,]+)[:,]")
 # Clients find a nick either whole or as a word between brackets and the like.
@@ -93,7 +94,7 @@ def _without_mass_highlight(text: str, target: str, roster: Roster) -> str:
 def _words(text: str) -> str:
     if action := _ACTION.fullmatch(text):
         text = f"*{action[1]}*"
-    return "" if text.startswith("\x01") else " ".join(plain_lines(_COLOUR.sub("", text)))
+    return "" if text.startswith("\x01") else " ".join(plain_lines(_STYLE.sub("", text)))
 
 
 def _addressee(text: str, channel: str, roster: Roster) -> tuple[str | Bot, ...]:
