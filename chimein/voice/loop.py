@@ -6,7 +6,7 @@ import anyio
 import numpy as np
 
 from chimein.agents.agent import check_name
-from chimein.errors import ChimeinError, InputError
+from chimein.errors import ChimeinError, InputError, first_cause
 from chimein.runtime.room import Room
 from chimein.runtime.subscription import Subscription
 from chimein.voice.audio import BLOCK_SECONDS, Device, Samples, block_size
@@ -34,7 +34,7 @@ async def converse(room: Room, device: Device, parts: Parts, speakers: Sequence[
                 await loop.run()
                 tasks.cancel_scope.cancel()
         except* ChimeinError as group:
-            raise group.exceptions[0] from None
+            raise first_cause(group) from None
 
 
 def check_speakers(speakers: Sequence[str], device: Device) -> None:

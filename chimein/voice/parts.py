@@ -29,8 +29,8 @@ DEFAULT_PIPER = "en_US-ljspeech-medium"
 PIPER_VOICES = "rhasspy/piper-voices"
 ESPEAK = "espeak-ng"
 ESPEAK_SECONDS = 30
-# Nobody talks faster. The bound ends a recogniser that has begun to repeat itself.
-TOKENS_PER_SECOND = 12
+# The bound ends a recogniser that has begun to repeat itself. English takes about 4 and Bengali about 24.
+TOKENS_PER_SECOND = 32
 
 _SOUND_NOTE = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*|♪")
 _PIPER_NAME = re.compile(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)")
@@ -71,6 +71,10 @@ class Whisper:
             if language and f"<|{language}|>" not in known:
                 raise InputError(f"{model} knows no language {language!r}. Give a code such as en or de.")
             self._options = {"language": language, "task": "transcribe"}
+        elif language not in ("en", None):
+            raise InputError(
+                f"{model} knows only English. For {language!r}, give one such as {DEFAULT_WHISPER}."
+            )
         if names:
             prompt = self._processor.get_prompt_ids(f"{', '.join(names)}.", return_tensors="pt")
             self._options["prompt_ids"] = prompt.to(self._model.device)

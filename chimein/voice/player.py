@@ -12,8 +12,8 @@ from chimein.voice.audio import Samples, resample
 from chimein.voice.line import Line
 from chimein.voice.parts import Synthesise
 
-# A voice would read these out by name.
-_MARKUP = re.compile(r"[`#]|(?<![\d ])\*|\*(?![\d ])")
+# Markdown's marks, which a voice would read out by name. Those of "C#" and "2 * 3" are meant to be read.
+_MARKUP = re.compile(r"`|^#+ |(?<![\d ])\*|\*(?![\d ])")
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """The local loop. Outside the live test, tones stand for speech, so that no model is needed."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -13,7 +14,7 @@ import numpy as np  # noqa: E402
 
 from chimein.voice import audio  # noqa: E402
 from chimein.voice.loop import converse  # noqa: E402
-from chimein.voice.parts import Espeak, Parts, Whisper, open_voice  # noqa: E402
+from chimein.voice.parts import DEFAULT_WHISPER, TOKENS_PER_SECOND, Espeak, Parts, Whisper, open_voice  # noqa: E402
 
 pytestmark = pytest.mark.anyio
 needs_espeak = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs the espeak-ng program")
@@ -77,6 +78,18 @@ async def test_what_is_stored_is_what_the_output_holds(voice_room, tmp_path):
     assert len(cut.heard.split()) == pytest.approx(seconds_of_sound(tmp_path / "out.wav") / 0.2, abs=1)
 
 
+async def test_markdown_is_not_read_aloud_but_other_marks_are(voice_room, tmp_path):
+    def synthesise(text):
+        said.append(text)
+        return tone(VOICE_PITCH, 0.01, 16000), 16000
+
+    said, source = [], record(tmp_path / "in.wav", [(0, 0, tone(400, 0.2, 16000))], 16000, 1)
+    async with voice_room(["</response> ## Keys\nPlay **F#** in `C#` for 2 * 3 bars."]) as room:
+        with audio.open_recording(source) as recording:
+            await converse(room, recording, replace(TONES, synthesise=synthesise))
+    assert said == ["Keys", "Play F# in C# for 2 * 3 bars."]
+
+
 async def test_bad_files_and_speakers_name_their_cause(voice_room, tmp_path):
     good = record(tmp_path / "in.wav", [(0, 0, tone(400, 0.1, 16000))], 16000, 2)
     (tmp_path / "notes.wav").write_text("Not sound.")
@@ -99,6 +112,29 @@ async def test_bad_files_and_speakers_name_their_cause(voice_room, tmp_path):
 def test_espeak_reads_text_that_looks_like_an_option():
     samples, rate = Espeak()("--version 3.5")
     assert len(samples) > rate / 2
+
+
+@pytest.mark.live
+@needs_espeak
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("hi", "क्या आप मुझे बता सकते हैं कि कल सुबह शहर में मौसम कैसा रहेगा"),
+        ("bn", "আপনি কি আমাকে বলতে পারেন আগামীকাল সকালে শহরের আবহাওয়া কেমন থাকবে"),
+    ],
+)
+def test_a_script_that_takes_many_tokens_fits_whispers_bound(language, text):
+    from transformers import AutoTokenizer
+
+    samples, rate = Espeak(language)(text)
+    tokens = AutoTokenizer.from_pretrained(DEFAULT_WHISPER).tokenize(text)
+    assert len(tokens) < TOKENS_PER_SECOND * len(samples) / rate
+
+
+@pytest.mark.live
+def test_an_english_whisper_refuses_another_language():
+    with pytest.raises(InputError, match="only English"):
+        Whisper("openai/whisper-tiny.en", language="de")
 
 
 @pytest.mark.live
