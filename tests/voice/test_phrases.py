@@ -17,11 +17,13 @@ def phrases(chunks):
         "It is 3.5 km away.| Ask Dr. Lee at 18:45.",
         "It costs 1,250 euros,| e.g. at example.com or from J. K. Smith.",
         "Sam, the pool is shut,| sadly, but not for long,| I hope.",
+        "No,| not today, no.| Yes, tomorrow.",
+        "Oui,| bien sûr.",
         "It sank in 1912.| Really?| Yes!",
         'She said "go."| Then she left.',
         "Steps:\n|1. Heat the oven.|\n2. Bake it.",
         "先预热烤箱，|然后打四个鸡蛋。|温度是3.5度！|好吗？",
-        "はい、そうですね、|今日は晴れです。|傘は要りません。",
+        "はい、|そうですね、今日は晴れです。|傘は要りません。",
     ],
 )
 def test_a_reply_is_cut_in_the_same_places_however_it_streams(expected):

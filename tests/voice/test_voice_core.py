@@ -81,6 +81,19 @@ def test_words_are_read_while_they_are_spoken():
     assert not room.of(s.Think)
 
 
+def test_what_an_interruption_changed_is_read_at_the_first_word():
+    room = Driver()
+    room.begin_reply()
+    room.wait(1.5)
+    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "How", False))
+    room.send(s.Transcript("sam", "How do", False))
+    [prefill] = room.of(s.Prefill)
+    assert [each["content"] for each in prefill.request.messages[-2:]] == [
+        "</response> Heat the oven",
+        "sam: How",
+    ]
+
+
 @pytest.mark.parametrize(
     ("final", "drafts"), [("Ada, what is 3.5 halved?", 1), ("Ada, what is 35 halved?", 2)]
 )

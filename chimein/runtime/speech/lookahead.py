@@ -25,8 +25,8 @@ class Lookahead:
         self._ledger = ledger
         self._floor = floor
         self._seen: tuple[int, list[tuple[str, str]], bool] | None = None
-        self._read = 0
-        """How many bytes of what is being said the engine has been shown."""
+        self._prefill_at = 0
+        """How many bytes must have been said before the engine is shown them again."""
 
     def foresee(self, utterances: Sequence[Utterance], *, eager: bool) -> None:
         """Prepare for the turn that these would start if they ended as they stand."""
@@ -37,7 +37,7 @@ class Lookahead:
         if self._seen == (seen := (self._ledger.state.seq, said, ready)):
             return
         if self._seen is None or self._seen[0] != seen[0]:
-            self._read = 0
+            self._prefill_at = 0  # The history has changed too, and the engine has yet to read that.
         self._seen = seen
         try:
             seat, batch = self._next_turn(said)
@@ -51,11 +51,11 @@ class Lookahead:
         if ready and batch.lead.verdict is not False:
             self.draft = replace(think, tentative=True)
             self._ledger.outbox.append(self.draft)
-        elif length >= self._read + PREFILL_BYTES:
+        elif length >= self._prefill_at:
             self._ledger.outbox.append(Prefill(replace(think.request, priority=Priority.BACKGROUND)))
         else:
             return
-        self._read = length
+        self._prefill_at = length + PREFILL_BYTES
 
     def start(self, think: Think) -> Think:
         """Start a confirmed turn, with the draft if it fits."""

@@ -2,6 +2,8 @@
 
 import re
 
+from chimein.runtime.speech.words import classes, spoken_words
+
 CJK = "\u3040-\u30ff\u3400-\u9fff"
 # A word, for timing. Chinese and Japanese have no spaces, and about two characters to a word.
 WORD = re.compile(rf"[{CJK}]{{1,2}}[^\w\s]*|[^\s{CJK}]+")
@@ -27,14 +29,14 @@ class Phraser:
 
     def __init__(self) -> None:
         self._text = ""
-        self._clause_words = FIRST_CLAUSE_WORDS
+        self._is_first = True
 
     def feed(self, text: str) -> list[str]:
         self._text += text
         phrases = []
         while end := self._first_break():
             phrases.append(self._text[:end])
-            self._text, self._clause_words = self._text[end:], CLAUSE_WORDS
+            self._text, self._is_first = self._text[end:], False
         return phrases
 
     def finish(self) -> list[str]:
@@ -51,11 +53,18 @@ class Phraser:
             phrase = self._text[: mark.end()]
             if mark["sentence"]:
                 fits = not _SHORTENED.search(phrase)
+            elif self._is_first:
+                fits = len(WORD.findall(phrase)) >= FIRST_CLAUSE_WORDS or _is_yes_or_no(phrase)
             else:
-                fits = len(WORD.findall(phrase)) >= self._clause_words
+                fits = len(WORD.findall(phrase)) >= CLAUSE_WORDS
             if fits and _speakable(phrase):
                 return mark.end()
         return longest
+
+
+def _is_yes_or_no(text: str) -> bool:
+    """It is an answer in itself, whereas a name and then a gap would invite its owner to speak."""
+    return any(tags & {"agreement", "refusal"} for tags in classes(spoken_words(text)))
 
 
 def _speakable(text: str) -> bool:
