@@ -101,7 +101,12 @@ class Espeak:
                 'the GPL, run in the chimein checkout: pip install ".[piper]"'
             )
         self._command = [ESPEAK, "-v", voice, "-b", "1", "--stdin", "--stdout"]
-        self("a")  # An unknown voice is reported now, and not at the first reply.
+        try:
+            self("a")  # An unknown voice is reported now, and not at the first reply.
+        except EngineError as error:
+            raise InputError(
+                f"Cannot use the voice {voice!r} (`{ESPEAK} --voices` lists them). {error}"
+            ) from error
 
     def __call__(self, text: str) -> tuple[Samples, int]:
         try:
@@ -126,7 +131,7 @@ class Piper:
         try:
             self._voice = PiperVoice.load(voice if voice.endswith(".onnx") else _download_piper(voice))
         except Exception as error:  # ONNX Runtime's errors have no base of their own.
-            raise cannot_load(voice, error) from error
+            raise EngineError(f"Cannot load the Piper voice {voice!r}: {error}") from error
 
     def __call__(self, text: str) -> tuple[Samples, int]:
         chunks = [chunk.audio_float_array for chunk in self._voice.synthesize(text)]

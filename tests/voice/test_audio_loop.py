@@ -109,6 +109,12 @@ async def test_bad_files_and_speakers_name_their_cause(voice_room, tmp_path):
 
 
 @needs_espeak
+def test_a_language_that_has_no_voice_is_named():
+    with pytest.raises(InputError, match="voice 'klingonese'"):
+        open_voice(language="klingonese")
+
+
+@needs_espeak
 def test_espeak_reads_text_that_looks_like_an_option():
     samples, rate = Espeak()("--version 3.5")
     assert len(samples) > rate / 2
