@@ -11,6 +11,7 @@ from typer import Option
 
 from chimein.cli import options
 from chimein.cli.display import show
+from chimein.cli.outputs import prepare_output
 from chimein.errors import ChimeinError, InputError, first_cause
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ def voice(
 
     with open_device(None) as device:  # Bad input is reported before a long download.
         loop.check_speakers(people, device)
+    if source and sink:
+        prepare_output(sink, [source])
     synthesise = parts.open_voice(voice_name, spoken)
 
     async def talk() -> bool:
