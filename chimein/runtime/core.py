@@ -87,7 +87,7 @@ class Core:
         """Do whatever is due, and return everything decided since the last call, in order."""
         self._ledger.now = now
         self._jobs.expire()
-        for name, at in self._check_ins():
+        for name, at in self._check_ins().items():
             if at <= now:
                 seconds = round(now - (self.state.last_spoken_at or 0))
                 self._ledger.record(Quiet(*self._ledger.stamp(), agent=name, seconds=seconds))
@@ -115,16 +115,14 @@ class Core:
     @property
     def deadline(self) -> float | None:
         """When time alone will next change something."""
-        times = [
-            self._jobs.deadline,
-            self._voice.deadline if self._voice else None,
-            *(at for _, at in self._check_ins()),
-        ]
-        return min((at for at in times if at is not None), default=None)
+        times = [*self._jobs.deadlines, *self._check_ins().values()]
+        if self._voice and (at := self._voice.deadline) is not None:
+            times.append(at)
+        return min(times) if times else None
 
     @property
     def backlog(self) -> int:
-        return max(len(seat.inbox) for seat in self.state.seats.values())
+        return max([len(seat.inbox) for seat in self.state.seats.values()])
 
     @property
     def idle(self) -> bool:
@@ -133,7 +131,7 @@ class Core:
 
     def unsettled(self) -> set[int]:
         """The messages, by `seq`, whose turns or jobs are not over."""
-        waiting = (item.origins for seat in self.state.seats.values() for item in seat.inbox)
+        waiting = [item.origins for seat in self.state.seats.values() for item in seat.inbox]
         return set().union(*waiting, *self._jobs.origins.values())
 
     def prompt_ahead(self, agent: str, summarised: Summarised | None = None) -> Request:
@@ -145,10 +143,10 @@ class Core:
             self._floor.request(seat, lines, ahead.memory, ahead.upto), priority=Priority.BACKGROUND
         )
 
-    def _check_ins(self) -> list[tuple[str, float]]:
+    def _check_ins(self) -> dict[str, float]:
         """Each agent gets one turn in a quiet spell, within the hourly budget."""
         state, budget = self.state, self._settings.check_ins_per_hour
-        due = []
+        due = {}
         for name, seat in state.seats.items():
             wait = seat.agent.check_in_after
             if (
@@ -159,7 +157,7 @@ class Core:
                 and self.idle
             ):
                 allowed_at = seat.check_ins[-budget] + 3600 if len(seat.check_ins) >= budget else 0
-                due.append((name, max(state.last_spoken_at + wait, allowed_at)))
+                due[name] = max(state.last_spoken_at + wait, allowed_at)
         return due
 
     def _give_up_late_summary(self) -> None:

@@ -4,12 +4,11 @@ import re
 from dataclasses import dataclass, field
 
 from chimein.actions import DELEGATION_SPELLINGS, Action
+from chimein.agents.figures import figures
 from chimein.parsers import ActionParser
 from chimein.runtime.events import Result
 from chimein.runtime.seat import Batch, Seat
 from chimein.runtime.signals import Route, Think
-
-_FIGURE = re.compile(r"(?:(?<![\w)%])-)?\d+(?:[.,]\d+)*")
 
 
 @dataclass(slots=True)
@@ -64,11 +63,11 @@ class Draft:
         """Whether `text` is more than the question again, with the result's figure and no made-up one."""
         if not self.result or not self._figures_matter():
             return bool(self.streamed) or text.casefold() not in self._question_echoes()
-        said = _figures(text)
-        answers = _figures(re.split("[=≈]", self.result.text)[-1]) or _figures(self.result.text)
-        answers = answers - _figures(self.result.question) or answers
+        said = figures(text)
+        answers = figures(re.split("[=≈]", self.result.text)[-1]) or figures(self.result.text)
+        answers = answers - figures(self.result.question) or answers
         # The question is the model's own, so after a failure it vouches for nothing.
-        known = _figures(f"{self.result.text} {self.result.question * self.result.ok} {self.result.asker}")
+        known = figures(f"{self.result.text} {self.result.question * self.result.ok} {self.result.asker}")
         return said <= known and bool(said & answers or not self.result.ok)
 
     def _figures_matter(self) -> bool:
@@ -77,7 +76,7 @@ class Draft:
         return (
             result is not None
             and result.outcome != "declined"
-            and (not result.ok or _FIGURE.search(result.text) is not None)
+            and (not result.ok or bool(figures(result.text)))
         )
 
     def _may_be_an_echo(self) -> bool:
@@ -90,7 +89,3 @@ class Draft:
         if (result := self.result) is None or not result.ok:
             return ()
         return result.question.casefold(), f"{result.asker}, {result.question}".casefold()
-
-
-def _figures(text: str) -> set[str]:
-    return set(_FIGURE.findall(text.replace("−", "-")))

@@ -94,16 +94,16 @@ class Floor:
     def plan(self, seat: Seat, batch: Batch, skipped: int = 0, insist: bool = False) -> Think:
         """What the model is asked in a turn."""
         state, verdict = self._ledger.state, batch.lead.verdict
-        lines = [*seat.lines, *(prompt.heard_line(item.fact, seat.agent.name) for item in batch.items)]
-        request = self.request(
-            seat, lines[skipped:] + [prompt.INSIST] * insist, state.memory, state.summarised_upto
-        )
+        lines = [*seat.lines, *[item.line for item in batch.items]][skipped:] + [prompt.INSIST] * insist
+        start, needs = ("", verdict.needs) if isinstance(verdict, AskModel) else (RESPONSE, None)
         self._turns += 1
-        if isinstance(verdict, AskModel):
-            return Think(self._turns, request, verdict.needs)
-        return Think(self._turns, replace(request, start=RESPONSE), None)
+        return Think(
+            self._turns, self.request(seat, lines, state.memory, state.summarised_upto, start), needs
+        )
 
-    def request(self, seat: Seat, lines: list[prompt.Line], memory: Sequence[str], cut: int) -> Request:
+    def request(
+        self, seat: Seat, lines: list[prompt.Line], memory: Sequence[str], cut: int, start: str = ""
+    ) -> Request:
         agent = seat.agent
         if not memory:  # Where older lines were dropped: many templates refuse to begin with the assistant.
             lines = list(dropwhile(lambda line: line.role == "assistant", lines))
@@ -111,6 +111,7 @@ class Floor:
             seat.prompter.messages((*memory, *self._ledger.state.standing(cut)), lines),
             # Each summary starts a new cache, which can be filled while the old one still serves.
             key=f"{self._ledger.room}\n{agent.name}\n{cut}",
+            start=start,
             max_tokens=agent.max_tokens,
             temperature=agent.temperature,
             thinking=agent.thinking,

@@ -17,8 +17,8 @@ class Jobs:
         self.origins: dict[str, frozenset[int]] = {}
 
     @property
-    def deadline(self) -> float | None:
-        return min((deadline for _, deadline in self._running.values()), default=None)
+    def deadlines(self) -> list[float]:
+        return [deadline for _, deadline in self._running.values()]
 
     def start(self, delegation: Delegation, origins: frozenset[int]) -> None:
         self._ledger.record(delegation, origins)

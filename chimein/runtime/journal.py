@@ -6,14 +6,16 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import anyio
 from pydantic import ValidationError
 
 from chimein.errors import SecondWriterError, StoreError
 from chimein.runtime.events import FACT, Fact, Message, Summary
+from chimein.runtime.worker import Worker
 
 T = TypeVar("T")
 _Row = tuple[str, int, str, str | None, str]
@@ -67,32 +69,49 @@ class _Group:
 
 
 class Journal:
-    """An append returns once its facts are synced to disk. With no path, they are kept in memory."""
+    """An append returns once its facts are synced to disk."""
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, *, create: bool = True) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
         if "://" in str(path):
             raise StoreError("The store must be the path of a file, not a URL.")
-        self._path = None if path in (None, ":memory:") else Path(path or "").expanduser()
+        self._path = Path(path).expanduser()
         self._create = create
         self._turn = anyio.Lock(fast_acquire=True)
         self._waiting: _Group | None = None
+        self._worker: Worker | None = None
         self._db: sqlite3.Connection
 
     async def __aenter__(self) -> Self:
-        await self._call(self._open)
+        self._worker = Worker("chimein journal")
+        try:
+            await self._call(self._open)
+        except BaseException:
+            self._worker.stop()
+            raise
         return self
 
     async def __aexit__(self, *error: object) -> None:
         with anyio.CancelScope(shield=True):
-            await self._call(self._db.close)
+            async with self._turn:
+                worker, self._worker = self._worker, None
+                assert worker is not None
+                try:
+                    await worker.run(self._db.close)
+                finally:
+                    worker.stop()
 
     async def append(self, facts: Sequence[Fact]) -> None:
         """Store all of one room's `facts` or none. If their `seq` is taken, someone else is writing."""
+        if not facts:
+            return
         mine = _Append([_row(fact) for fact in facts])
-        if self._path is None:  # Nothing waits for memory, so there is no sync to share.
-            self._write([mine])
-        else:
-            await self._write_with_others(mine)
+        # A caller that is cancelled halfway could not know what had been stored.
+        with anyio.CancelScope(shield=True):
+            if group := self._waiting:
+                group.appends.append(mine)
+                await group.written.wait()
+            else:
+                await self._write_group(_Group([mine]))
         if mine.error:
             raise mine.error
 
@@ -126,18 +145,16 @@ class Journal:
         """Leave no trace of deleted rooms. Other calls wait, for a time that grows with the store."""
         await self._call(self._scrub)
 
-    async def _write_with_others(self, mine: _Append) -> None:
-        # A caller that is cancelled halfway could not know what had been stored.
-        with anyio.CancelScope(shield=True):
-            if group := self._waiting:
-                group.appends.append(mine)
-                await group.written.wait()
+    async def _write_group(self, group: _Group) -> None:
+        self._waiting = group
+        async with self._turn:
+            self._waiting = None
+            if self._worker:
+                await self._worker.run(partial(self._write, group.appends))
             else:
-                group = self._waiting = _Group([mine])
-                async with self._turn:
-                    self._waiting = None
-                    await self._off_loop(self._write, group.appends)
-                group.written.set()
+                for append in group.appends:
+                    append.error = self._closed()
+        group.written.set()
 
     async def _facts(self, condition: str, *values: object, size: float = math.inf) -> list[Fact]:
         def select() -> list[Fact]:
@@ -153,24 +170,22 @@ class Journal:
 
     async def _call(self, function: Callable[[], T]) -> T:
         async with self._turn:
+            if self._worker is None:
+                raise self._closed()
             try:
-                return await self._off_loop(function)
+                with anyio.CancelScope(shield=True):  # The turn is held for as long as the thread is.
+                    return await self._worker.run(function)
             except (sqlite3.Error, OSError, ValidationError) as error:
                 raise self._explain(error) from error
 
-    async def _off_loop(self, function: Callable[..., T], *arguments: Any) -> T:
-        if self._path is None:  # Memory never makes the caller wait, and a thread would cost more.
-            return function(*arguments)
-        return await anyio.to_thread.run_sync(function, *arguments)
-
     def _open(self) -> None:
-        if self._path and not self._path.exists():
+        if not self._path.exists():
             if not self._create:
                 raise StoreError(f"There is no store at {self._path}.")
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._path.touch(mode=0o600)  # It holds people's conversations.
         self._db = sqlite3.connect(
-            self._path or ":memory:", timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             self._check_format()
@@ -185,7 +200,7 @@ class Journal:
         ).fetchone()
         is_new = (owner, version, tables) == (0, 0, 0)
         # SQLite takes a file of one byte for an empty database.
-        is_new = is_new and self._create and not (self._path and self._path.stat().st_size % 512)
+        is_new = is_new and self._create and not self._path.stat().st_size % 512
         if owner != APPLICATION_ID and not is_new:
             raise StoreError(f"{self._path} is not a chimein store. Choose another path.")
         if version > FORMAT_VERSION:
@@ -214,12 +229,17 @@ class Journal:
 
     def _insert(self, rows: list[_Row]) -> None:
         """Many rows to a statement, since after each this thread must win the GIL back from a busy loop."""
+        if len(rows) <= ROWS_PER_STATEMENT:  # A lone statement is a transaction.
+            places = ", ".join(["(?, ?, ?, ?, ?)"] * len(rows))
+            self._db.execute(f"INSERT INTO facts VALUES {places}", [value for row in rows for value in row])
+            return
         self._db.execute("BEGIN IMMEDIATE")
         for start in range(0, len(rows), ROWS_PER_STATEMENT):
-            some = rows[start : start + ROWS_PER_STATEMENT]
-            places = ", ".join(["(?, ?, ?, ?, ?)"] * len(some))
-            self._db.execute(f"INSERT INTO facts VALUES {places}", [value for row in some for value in row])
+            self._insert(rows[start : start + ROWS_PER_STATEMENT])
         self._db.execute("COMMIT")
+
+    def _closed(self) -> StoreError:
+        return StoreError(f"The store {self._path} is not open. Use it inside `async with`.")
 
     def _conflict(self, room: str) -> SecondWriterError:
         return SecondWriterError(

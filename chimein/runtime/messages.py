@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections.abc import Sequence
-from uuid import uuid4
+from secrets import token_hex
 
 from chimein.agents.agent import check_name, well_formed
 from chimein.errors import InputError
@@ -39,19 +39,18 @@ def new_message(
         raise InputError(f"A message holds up to {MAX_MESSAGE_CHARACTERS:,} characters, not {len(text):,}.")
     if isinstance(mentions, str) or len(mentions) > MAX_MENTIONS:
         raise InputError(f"mentions must be a list of up to {MAX_MENTIONS} names.")
-    for what, name in (
-        ("A message's id", id),
-        ("reply_to", reply_to),
-        *(("A mention", name) for name in mentions),
-    ):
-        if name is not None:
-            check_name(what, name)
+    if id is not None:
+        check_name("A message's id", id)
+    if reply_to is not None:
+        check_name("reply_to", reply_to)
+    for name in mentions:
+        check_name("A mention", name)
     if frames or frame_time is not None:
         _check_frames(frames, frame_time)
     return Message(
         room,
         time.time(),
-        id=id or uuid4().hex,
+        id=id or token_hex(16),
         speaker=speaker,
         text=well_formed(text) if text.strip() else "",
         bot=bool(bot),

@@ -29,6 +29,8 @@ class Line(NamedTuple):
     frames: tuple[str, ...] = ()
 
 
+_ROLE, _FRAMES = attrgetter("role"), attrgetter("frames")
+
 INSIST = Line(0, "user", f"[This is for you, and needs an answer. Begin with {RESPONSE}]")
 
 _ANSWERED = (
@@ -114,9 +116,9 @@ class Prompter:
             self._memory, self._done, self._messages = memory, [], list(settled)
             self._opening = [*opening, *notes]
         rest = lines[len(self._done) :]
-        has_frames = any(line.frames for line in rest)
+        has_frames = any(map(_FRAMES, rest))
         shown = self._opening + (_within_frames(rest, self._max_frames) if has_frames else rest)
-        runs = [list(run) for _, run in groupby(shown, key=attrgetter("role"))]
+        runs = [list(run) for _, run in groupby(shown, key=_ROLE)]
         messages = self._messages + [message(run) for run in runs]
         # Images may yet be dropped, and the last run may yet grow.
         if not has_frames and len(runs) > 1 and runs[-1][0].role == "user":
@@ -126,7 +128,7 @@ class Prompter:
 
 def message(lines: Sequence[Line]) -> ChatMessage:
     """One chat message from lines of one role. It has parts only if it has images."""
-    if not any(line.frames for line in lines):
+    if not any(map(_FRAMES, lines)):
         return {"role": lines[0].role, "content": "\n".join([line.text for line in lines])}
     parts: list[dict[str, object]] = []
     for line in lines:

@@ -4,7 +4,7 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 import anyio
 from anyio.abc import TaskGroup
@@ -71,10 +71,10 @@ class Room:
         # Bounded by their sources: one turn's token limit, the cap on jobs, and the check in `signal`.
         self._inputs: list[Input] = []
         self._unsaved: list[Event | Effect] = []
-        self._work: dict[int | str, anyio.CancelScope] = {}
-        # Each reader, with the `seq` of the message that it follows (0 for the whole room). The keys are
-        # weak, so that a reader whom nobody holds costs nothing.
-        self._readers: WeakKeyDictionary[Subscription, int] = WeakKeyDictionary()
+        self._work: dict[int | str, anyio.TaskHandle[None]] = {}
+        # Each reader, with the `seq` of the message that it follows (0 for the whole room). The references
+        # are weak, so that a reader whom nobody holds costs nothing.
+        self._readers: dict[ref[Subscription], int] = {}
         self._wake = anyio.Event()
         self._stepped: anyio.Event | None = None
         self._settled = False
@@ -154,7 +154,7 @@ class Room:
         reader = Subscription(
             self._journal, self.name, after=after, head=self._published, reasoning=reasoning
         )
-        self._readers[reader] = 0
+        self._follow(reader, 0)
         if self._ended.is_set():
             reader.end()
         return reader
@@ -228,14 +228,18 @@ class Room:
     async def _sleep(self) -> None:
         if self._wake.is_set():
             await anyio.lowlevel.checkpoint()  # A flooded room still lets the others run.
-        elif self._store_error or (deadline := self._core.deadline) is not None:
-            with anyio.move_on_after(
-                STORE_RETRY_SECONDS if self._store_error else (deadline or 0) - time.time()
-            ):
+        elif (seconds := self._seconds_to_wait()) is not None:
+            with anyio.move_on_after(seconds):
                 await self._wake.wait()
         else:
             await self._wake.wait()
         self._wake = anyio.Event()
+
+    def _seconds_to_wait(self) -> float | None:
+        if self._store_error:
+            return STORE_RETRY_SECONDS
+        deadline = self._core.deadline
+        return None if deadline is None else deadline - time.time()
 
     async def _step(self) -> None:
         """Inputs go ahead of messages, and all waiting messages are in before a turn starts."""
@@ -255,12 +259,7 @@ class Room:
             self._store_error = error
             self._refuse_posts(error)
             return
-        if following := [(reader, seq) for reader, seq in self._readers.items() if seq]:
-            unsettled = self._core.unsettled()
-            for reader, seq in following:
-                if seq not in unsettled:
-                    reader.end()
-                    del self._readers[reader]
+        self._end_settled_readers()
         self._settled = self._core.idle and not self._posts
         self._announce_step()
 
@@ -284,7 +283,7 @@ class Room:
         for post in posts:
             if fresh.get(post.message.id) is post:
                 post.reader.cursor = post.message.seq - 1
-                self._readers[post.reader] = post.message.seq
+                self._follow(post.reader, post.message.seq)
                 self._core.hear(post.message)
                 self._publish(post.message)
             else:
@@ -293,6 +292,8 @@ class Room:
 
     async def _commit(self, outputs: list[Event | Effect]) -> None:
         self._unsaved += outputs
+        if not self._unsaved:
+            return
         if facts := [output for output in self._unsaved if isinstance(output, Fact)]:
             await self._journal.append(facts)
         outputs, self._unsaved = self._unsaved, []
@@ -329,18 +330,16 @@ class Room:
 
     def _spawn(self, key: int | str, work: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
-            with scope:
-                if not scope.cancel_called:
-                    await work()
-            if self._work.get(key) is scope:
+            if self._work.get(key) is task:  # Otherwise it was stopped before it began.
+                await work()
+            if self._work.get(key) is task:
                 del self._work[key]
 
-        scope = self._work[key] = anyio.CancelScope()
-        self._tasks.start_soon(run)
+        task = self._work[key] = self._tasks.start_soon(run, name=self.name)
 
     def _stop(self, key: int | str) -> None:
-        if scope := self._work.pop(key, None):
-            scope.cancel()
+        if task := self._work.pop(key, None):
+            task.cancel()
 
     def _post(self, signal: Input) -> None:
         self._inputs.append(signal)
@@ -350,10 +349,27 @@ class Room:
         self._settled = False
         self._wake.set()
 
+    def _follow(self, reader: Subscription, seq: int) -> None:
+        self._readers[ref(reader, self._forget)] = seq
+
+    def _forget(self, reader: ref[Subscription]) -> None:
+        """The garbage collector may call this at any time, so loops over the readers take a copy."""
+        self._readers.pop(reader, None)
+
     def _publish(self, event: Event) -> None:
         self._published = event.seq or self._published
-        for reader in self._readers:
-            reader.push(event)
+        for held in self._readers.copy():
+            if reader := held():
+                reader.push(event)
+
+    def _end_settled_readers(self) -> None:
+        if not any(self._readers.values()):
+            return
+        unsettled = self._core.unsettled()
+        for held, seq in self._readers.copy().items():
+            if seq and seq not in unsettled and (reader := held()):
+                reader.end()
+                del self._readers[held]
 
     def _announce_step(self) -> None:
         if self._stepped:
@@ -378,7 +394,8 @@ class Room:
             failure = error
         finally:
             self._refuse_posts(self._refusal)
-            for reader in self._readers:
-                reader.end(failure)
+            for held in self._readers.copy():
+                if reader := held():
+                    reader.end(failure)
             self._ended.set()
             self._announce_step()

@@ -28,6 +28,7 @@ class Item:
     """Something that the agent has yet to deal with."""
 
     fact: Heard
+    line: Line
     speaker: str
     cue: Cue
     origins: frozenset[int]
@@ -60,7 +61,7 @@ class Batch:
 
     @property
     def origins(self) -> frozenset[int]:
-        return frozenset().union(*(item.origins for item in self.items))
+        return frozenset().union(*[item.origins for item in self.items])
 
 
 class Seat:
@@ -86,23 +87,18 @@ class Seat:
         )
 
     def hear(self, fact: Heard, origins: frozenset[int]) -> Item:
+        verdict: bool | AskModel | None = None
         match fact:
-            case Message(text=""):
-                item = Item(fact, fact.speaker, Cue(0.0, False, ("images without words",)), origins)
             case Message():
-                cue = self._cues.hear(
-                    fact.speaker, fact.text, fact.at, reply_to=fact.reply_to, mentions=fact.mentions
-                )
-                if fact.aloud and self._is_told_to_stop(fact.text):
-                    cue = Cue(0.0, False, (TOLD_TO_STOP,))
-                item = Item(fact, fact.speaker, cue, origins)
+                speaker, cue = fact.speaker, self._cue_for(fact)
             case Response() | Delegation():
-                item = Item(fact, fact.agent, self._cues.hear(fact.agent, fact.text, fact.at), origins)
+                speaker, cue = fact.agent, self._cues.hear(fact.agent, fact.text, fact.at)
             case Result():
-                item = Item(fact, fact.asker, Cue(1.0, True, ("a delegate's result",)), origins, True)
+                speaker, cue, verdict = fact.asker, Cue(1.0, True, ("a delegate's result",)), True
             case Quiet():
-                item = Item(fact, "", Cue(0.5, False, ("the room is quiet",)), origins, AskModel())
+                speaker, cue, verdict = "", Cue(0.5, False, ("the room is quiet",)), AskModel()
                 self.check_ins = (*(at for at in self.check_ins if at > fact.at - 3600), fact.at)
+        item = Item(fact, prompt.heard_line(fact, self.agent.name), speaker, cue, origins, verdict)
         self.inbox.append(item)
         return item
 
@@ -110,9 +106,10 @@ class Seat:
         """Move the inbox, up to a `seq`, into the history."""
         self.cursor = upto
         while self.inbox and self.inbox[0].fact.seq <= upto:
-            line = prompt.heard_line(self.inbox.popleft().fact, self.agent.name)
-            # Otherwise one huge message would crowd out every later prompt.
-            self.lines.append(line := line._replace(text=clip(line.text, self._longest_line)))
+            line = self.inbox.popleft().line
+            if len(line.text) > self._longest_line:  # One huge message would crowd out every later prompt.
+                line = line._replace(text=clip(line.text, self._longest_line))
+            self.lines.append(line)
             self.unread_tokens += prompt.estimate_tokens(line.text)
 
     def act(self, fact: Silence | Response | Delegation) -> None:
@@ -135,7 +132,7 @@ class Seat:
         ]
         for item in self.inbox:
             if item.fact.seq == speech.seq:
-                item.fact = speech
+                item.fact, item.line = speech, line
                 self.dismiss(item, f"{speech.agent} was interrupted")
         if own:
             self.replies = (*self.replies[:-1], speech.text)
@@ -179,6 +176,15 @@ class Seat:
         if lead:
             return Batch(items[:end], lead)
         return Batch(items, items[-1]) if items else None
+
+    def _cue_for(self, message: Message) -> Cue:
+        if not message.text:
+            return Cue(0.0, False, ("images without words",))
+        cue = self._cues.hear(
+            message.speaker, message.text, message.at, reply_to=message.reply_to, mentions=message.mentions
+        )
+        is_halt = message.aloud and self._is_told_to_stop(message.text)
+        return Cue(0.0, False, (TOLD_TO_STOP,)) if is_halt else cue
 
     def _is_told_to_stop(self, text: str) -> bool:
         """After a question of the agent's, "cancel" or "wait" may be the answer."""

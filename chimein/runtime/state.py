@@ -27,7 +27,6 @@ from chimein.runtime.settings import Settings
 from chimein.runtime.standing import MAX_STANDING, is_standing_request
 
 NO_ORIGINS: frozenset[int] = frozenset()
-_REVISIONS = (Summary, Interrupted, Unheard)
 
 
 class State:
@@ -64,33 +63,35 @@ class State:
 
     def apply(self, fact: Fact, origins: frozenset[int] = NO_ORIGINS) -> None:
         self.seq = fact.seq
-        if isinstance(fact, _REVISIONS):
-            self._revise(fact)
-            return
-        seat = None if isinstance(fact, Message) else self.seats.get(fact.agent or "")
         match fact:
             case Message():
                 self._spoken(fact, frozenset([fact.seq]))
+                self._measure(fact)
             case Response() | Delegation():
                 self._yield_to(fact)
                 self._spoken(fact, origins)
+                if isinstance(fact, Delegation):
+                    self.jobs[fact.job] = fact
+                self._end_turn(fact)
+                self._measure(fact)
+            case Silence():
+                self._end_turn(fact)
+                if fact.by_model:
+                    self._measure(fact)
+            case Error():
+                self._end_turn(fact)
             case Result():
                 self.jobs.pop(fact.job, None)
+                self._give_turn(fact, origins)
             case Quiet():
                 self.quiet_offered_to += (fact.agent,)
-        if isinstance(fact, Delegation):
-            self.jobs[fact.job] = fact
-        if seat is None and isinstance(fact, Silence | Response | Delegation | Error):
-            caught_up = fact.upto == fact.seq - 1
-            self.predecessors_upto = max(self.predecessors_upto, fact.seq if caught_up else fact.upto)
-        match fact:
-            case Error() if seat:
-                seat.deal_with(fact.upto)
-            case Silence() | Response() | Delegation() if seat:
-                seat.act(fact)
-            case Result() | Quiet() if seat:
-                seat.hear(fact, origins)
-        self._measure(fact)
+                self._give_turn(fact, origins)
+            case Summary():
+                self._forget(fact)
+            case Interrupted():
+                self._cut_short(fact)
+            case Unheard():
+                self.apply(replace(fact.result, at=fact.at, seq=fact.seq))
 
     def conversation(
         self, *, upto: int | None = None, last: int | None = None
@@ -140,22 +141,25 @@ class State:
                 if item.fact.seq <= answer.upto and not item.cue.direct:
                     seat.dismiss(item, f"{answer.agent} answered")
 
+    def _give_turn(self, fact: Result | Quiet, origins: frozenset[int]) -> None:
+        if seat := self.seats.get(fact.agent):
+            seat.hear(fact, origins)
+        self._measure(fact)
+
+    def _end_turn(self, fact: Silence | Response | Delegation | Error) -> None:
+        if (seat := self.seats.get(fact.agent or "")) is None:
+            caught_up = fact.upto == fact.seq - 1
+            self.predecessors_upto = max(self.predecessors_upto, fact.seq if caught_up else fact.upto)
+        elif isinstance(fact, Error):
+            seat.deal_with(fact.upto)
+        else:
+            seat.act(fact)
+
     def _measure(self, fact: Fact) -> None:
-        if isinstance(fact, Error) or (isinstance(fact, Silence) and not fact.by_model):
-            return
         text = getattr(fact, "text", "")[: self._longest_line] + getattr(fact, "question", "")
         tokens = prompt.estimate_tokens(text) + self._frame_tokens * len(getattr(fact, "frames", ()))
         self.tail.append((fact, tokens))
         self.tail_tokens += tokens
-
-    def _revise(self, fact: Summary | Interrupted | Unheard) -> None:
-        match fact:
-            case Summary():
-                self._forget(fact)
-            case Interrupted():
-                self._cut_short(fact)
-            case Unheard():
-                self.apply(replace(fact.result, at=fact.at, seq=fact.seq))
 
     def _cut_short(self, cut: Interrupted) -> None:
         for index, (fact, tokens) in enumerate(self.tail):

@@ -11,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chimein.runtime.cues import Cues, shipped_weights
-from chimein.runtime.cues.features import REASONS_FOR_SILENCE, REASONS_TO_SPEAK
-from chimein.runtime.cues.tracker import WINDOW
+from chimein.runtime.cues.features import REASONS_FOR_SILENCE, REASONS_TO_SPEAK, WINDOW
 from chimein.runtime.policy import Situation, blend
 
 GROUP = ["sam: Lee, did you feed the cat?", "lee: Yes, this morning."]

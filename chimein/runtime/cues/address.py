@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 from chimein.runtime.cues import words
 from chimein.runtime.cues.words import LEAD_IN, UNKNOWN, Tagged, Tags
@@ -36,8 +36,7 @@ class Use(IntEnum):
     CALLED = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(NamedTuple):
     agent: Use
     other: Use
     to: str | None  # The other person who is, or may be, called.

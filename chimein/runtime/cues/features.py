@@ -4,11 +4,12 @@ Renaming a feature or moving a bucket's edge needs a refit, and a new `Weights.f
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from chimein.runtime.cues.address import AGENT, Reading, Use
-from chimein.runtime.cues.words import LEAD_IN
+from chimein.runtime.cues.words import LEAD_IN, Tags
 
 _CLASSES = (
     LEAD_IN
@@ -22,6 +23,7 @@ _SHARE = (0, 0.3, 0.6)
 _GAP = (1, 3, 10, 45)
 _SECONDS = (3, 10, 20, 45, 90, 150, 300)
 _WORDS = (1, 2, 4, 7, 12, 20, 40)
+WINDOW = 32  # Lines remembered.
 _LONG_LINE = 12  # Words.
 _SMALL_ROOM = 4  # People.
 
@@ -66,8 +68,21 @@ class Line(NamedTuple):
     size: int
 
 
-def describe(reading: Reading, now: Line, past: Sequence[Line]) -> list[str]:
-    """The features of the line `now`. Here and below, `past` runs from the newest line back."""
+class Past(NamedTuple):
+    """The remembered lines, from the newest back, as a column for each field of `Line`."""
+
+    speakers: tuple[str, ...] = ()
+    to: tuple[str | None, ...] = ()
+    at: tuple[float, ...] = ()
+    asks: tuple[bool, ...] = ()
+    sizes: tuple[int, ...] = ()
+
+    def after(self, line: Line) -> "Past":
+        return Past(*[(new, *column[: WINDOW - 1]) for new, column in zip(line, self, strict=True)])
+
+
+def describe(reading: Reading, now: Line, past: Past) -> list[str]:
+    """The features of the line `now`."""
     return [*_message(reading), *_room(now, past), *_speaker(now.speaker, past), *_agent(now, past)]
 
 
@@ -81,8 +96,8 @@ def _message(reading: Reading) -> list[str]:
         f"agent name: {_USES[reading.agent]}",
         f"other name: {'guessed' if reading.guessed else _USES[reading.other]}",
         _bucket("words", reading.size, _WORDS),
-        *[f"opens: {tag}" for tag in sorted(reading.opens & _CLASSES)],
-        *[f"has: {tag}" for tag in sorted(reading.has & _CLASSES)],
+        *_classes("opens", reading.opens & _CLASSES),
+        *_classes("has", reading.has & _CLASSES),
     ]
     return (
         features
@@ -92,88 +107,102 @@ def _message(reading: Reading) -> list[str]:
     )
 
 
-def _room(now: Line, past: Sequence[Line]) -> list[str]:
-    speaker, speakers = now.speaker, [line.speaker for line in past]
-    previous = f"{_who(past[0].speaker, speaker)} to {_who(past[0].to, speaker)}" if past else "none"
+def _room(now: Line, past: Past) -> list[str]:
+    speaker, speakers = now.speaker, past.speakers
+    previous = f"{_who(speakers[0], speaker)} to {_who(past.to[0], speaker)}" if speakers else "none"
     people = len(set(speakers) - {AGENT, speaker})
     return [
-        _bucket("seconds since previous line", now.at - past[0].at if past else None, _GAP),
+        _bucket("seconds since previous line", now.at - past.at[0] if speakers else None, _GAP),
         _bucket("other people", people, _MANY),
         "room: crowded" if people > _SMALL_ROOM else "room: small",
         _bucket("other people lately", len(set(speakers[:6]) - {AGENT, speaker}), _FEW),
-        _bucket("calls to agent", [line.to for line in past].count(AGENT), _FEW),
-        f"previous line: {previous}{', asking' if past and past[0].asks else ''}",
+        _bucket("calls to agent", past.to.count(AGENT), _FEW),
+        f"previous line: {previous}{', asking' if speakers and past.asks[0] else ''}",
         f"last speakers: {' '.join([_who(name, speaker) for name in speakers[:3]])}",
     ]
 
 
-def _speaker(speaker: str, past: Sequence[Line]) -> list[str]:
-    own = [age for age, line in enumerate(past) if line.speaker == speaker]
-    named = [past[age].to for age in own if past[age].to]
-    callers = [line.speaker for line in past if line.to == speaker]
+def _speaker(speaker: str, past: Past) -> list[str]:
+    own = _ages(past.speakers, speaker)
+    called = [past.to[age] for age in own]
+    callers = [past.speakers[age] for age in _ages(past.to, speaker)]
     return [
         _bucket("speaker lines", len(own), _FEW),
-        _bucket("lines since speaker", _first(own), _FEW),
-        _bucket("lines since speaker called agent", _first(a for a in own if past[a].to == AGENT), _MANY),
+        _bucket("lines since speaker", own[0] if own else None, _FEW),
+        _bucket("lines since speaker called agent", _age_of(AGENT, called, own), _MANY),
         _bucket("speaker's callers", len(set(callers) - {AGENT}), _FEW),
-        f"speaker last called: {_who(named[0] if named else None, speaker)}",
+        f"speaker last called: {_who(next(filter(None, called), None), speaker)}",
         f"speaker last called by: {_who(callers[0] if callers else None, speaker)}",
     ]
 
 
-def _agent(now: Line, past: Sequence[Line]) -> list[str]:
-    own = [age for age, line in enumerate(past) if line.speaker == AGENT]
+def _agent(now: Line, past: Past) -> list[str]:
+    own = _ages(past.speakers, AGENT)
     if not own:
         return ["lines since agent: none"]
-    speaker, last = now.speaker, past[own[0]]
-    named = [past[age].to for age in own if past[age].to]
-    answered = _answered(past[own[0] + 1 :])
-    lines_since = [line.speaker for line in past[: own[0]]].count(speaker)
+    speaker, last = now.speaker, own[0]
+    named = [past.to[age] for age in own]
+    answered = _answered(past, last)
+    lines_since = past.speakers[:last].count(speaker)
     features = [
-        _bucket("lines since agent", own[0], _MANY),
-        _bucket("seconds since agent", now.at - last.at, _SECONDS),
+        _bucket("lines since agent", last, _MANY),
+        _bucket("seconds since agent", now.at - past.at[last], _SECONDS),
         _bucket("speaker lines since agent", lines_since, _FEW),
-        _bucket("lines since agent named speaker", _first(a for a in own if past[a].to == speaker), _MANY),
+        _bucket("lines since agent named speaker", _age_of(speaker, named, own), _MANY),
         _bucket("agent named speaker", named.count(speaker), _FEW),
-        f"agent last named: {_who(named[0] if named else None, speaker)}",
-        f"agent's line: to {_who(last.to, speaker)}, after {_who(answered, speaker)}",
-        _bucket("agent's words", last.size, _WORDS),
-        *["agent asked"] * last.asks,
-        *_agent_habits(own, past),
+        f"agent last named: {_who(next(filter(None, named), None), speaker)}",
+        f"agent's line: to {_who(named[0], speaker)}, after {_who(answered, speaker)}",
+        _bucket("agent's words", past.sizes[last], _WORDS),
+        *["agent asked"] * past.asks[last],
+        *_agent_habits(own, named, past),
     ]
-    if not lines_since and speaker in (answered, last.to):
-        features.append(_FOLLOWS_QUESTION if last.asks else _FOLLOWS_ANSWER)
+    if not lines_since and speaker in (answered, named[0]):
+        features.append(_FOLLOWS_QUESTION if past.asks[last] else _FOLLOWS_ANSWER)
     return features
 
 
-def _agent_habits(own: Sequence[int], past: Sequence[Line]) -> list[str]:
+def _agent_habits(own: list[int], named: list[str | None], past: Past) -> list[str]:
     """These tell an assistant, which speaks when spoken to, from a regular who joins in unasked."""
-    lines = [past[age] for age in own]
-    prompted = sum([past[age + 1].to == AGENT for age in own if age + 1 < len(past)])
+    long = [age for age in own if past.sizes[age] >= _LONG_LINE]
+    called_before = (*past.to[1:], None)
     return [
         _bucket("agent lines", len(own), _MANY),
-        _bucket("agent long lines", sum([line.size >= _LONG_LINE for line in lines]), _MANY),
-        _bucket("lines since agent's long line", _first(a for a in own if past[a].size >= _LONG_LINE), _MANY),
-        _bucket("agent's share naming", sum([line.to is not None for line in lines]) / len(own), _SHARE),
-        _bucket("agent's share asking", sum([line.asks for line in lines]) / len(own), _SHARE),
-        _bucket("agent's share prompted", prompted / len(own), _SHARE),
+        _bucket("agent long lines", len(long), _MANY),
+        _bucket("lines since agent's long line", long[0] if long else None, _MANY),
+        _bucket("agent's share naming", (len(own) - named.count(None)) / len(own), _SHARE),
+        _bucket("agent's share asking", sum([past.asks[age] for age in own]) / len(own), _SHARE),
+        _bucket(
+            "agent's share prompted", [called_before[age] for age in own].count(AGENT) / len(own), _SHARE
+        ),
     ]
 
 
-def _answered(before: Sequence[Line]) -> str | None:
+def _answered(past: Past, age: int) -> str | None:
     """Whom the agent was answering. Replies take time, so chatter may lie between question and answer."""
+    speakers, to = past.speakers[age + 1 :], past.to[age + 1 :]
     waiting: list[str] = []
-    for line in before:
-        if line.speaker != AGENT:
-            waiting.append(line.speaker)
+    for speaker in speakers:
+        if speaker != AGENT:
+            waiting.append(speaker)
         elif waiting:
             break
-    callers = (line.speaker for line in before if line.to == AGENT and line.speaker in waiting)
-    return next(callers, waiting[0] if waiting else None)
+    for speaker, called in zip(speakers, to, strict=True):
+        if called == AGENT and speaker in waiting:
+            return speaker
+    return waiting[0] if waiting else None
 
 
-def _first(ages: Iterable[int]) -> int | None:
-    return next(iter(ages), None)
+def _ages(column: Sequence[str | None], name: str) -> list[int]:
+    return [age for age, each in enumerate(column) if each == name] if name in column else []
+
+
+def _age_of(name: str, names: list[str | None], ages: list[int]) -> int | None:
+    return ages[names.index(name)] if name in names else None
+
+
+@lru_cache(maxsize=1024)
+def _classes(name: str, tags: Tags) -> tuple[str, ...]:
+    return tuple(f"{name}: {tag}" for tag in sorted(tags))
 
 
 def _who(name: str | None, speaker: str) -> str:
@@ -182,7 +211,8 @@ def _who(name: str | None, speaker: str) -> str:
     return "agent" if name == AGENT else "speaker" if name == speaker else "other"
 
 
-def _bucket(name: str, value: float | None, edges: Sequence[float]) -> str:
+@lru_cache(maxsize=1024)
+def _bucket(name: str, value: float | None, edges: tuple[float, ...]) -> str:
     if value is None:
         return f"{name}: none"
     index = bisect_left(edges, value)

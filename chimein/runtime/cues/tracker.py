@@ -2,14 +2,13 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from chimein.runtime.cues import features
 from chimein.runtime.cues.address import AGENT, STRANGER, Reading, Use, read
-from chimein.runtime.cues.features import REASONS_FOR_SILENCE, REASONS_TO_SPEAK, Line
+from chimein.runtime.cues.features import REASONS_FOR_SILENCE, REASONS_TO_SPEAK, Line, Past
 from chimein.runtime.cues.weights import Weights, shipped_weights
 
-WINDOW = 32  # Lines remembered.
 # Where a rule applies, the probability stays at least this far on the rule's side.
 RULED_IN = 0.8
 RULED_OUT = 0.2
@@ -56,7 +55,7 @@ class Cues:
         self._others = tuple(map(_key, others))
         self._weights = weights
         self._group = group
-        self._past: tuple[Line, ...] = ()
+        self._past = Past()
 
     def hear(
         self,
@@ -73,7 +72,7 @@ class Cues:
 
     def said(self, text: str, at: float | None) -> None:
         """Note the agent's own line."""
-        reading = read(text, {name: name for name in self._people()})
+        reading = read(text, self._people())
         to = None if reading.to == STRANGER else reading.to  # "Canberra, I think" calls nobody.
         self._remember(Line(AGENT, to, self._time(at), "question" in reading.has, reading.size))
 
@@ -88,17 +87,18 @@ class Cues:
     ) -> Observation:
         """`hear` without the weights, for fitting them."""
         speaker = _key(speaker)
-        people = [name for name in self._people() if name != speaker]
+        people = self._people()
+        people.pop(speaker, None)
         # The agent comes first, so that "Ada" still means it once an Ada Lovelace has spoken.
         own = dict.fromkeys(self._names, AGENT)
-        reading = read(text, own | {name: name for name in people if name not in own})
+        reading = read(text, {**own, **people, **own})
         marked = [name for name in map(_key, filter(None, (*mentions, reply_to))) if name != speaker]
         if any(name in self._names for name in marked):
-            reading = replace(reading, agent=Use.CALLED)
+            reading = reading._replace(agent=Use.CALLED)
         elif marked:
-            reading = replace(reading, other=Use.CALLED, to=marked[0], guessed=False)
+            reading = reading._replace(other=Use.CALLED, to=marked[0], guessed=False)
         elif not people and self._is_topic_not_name(reading):
-            reading = replace(reading, other=Use.ABSENT, to=None, guessed=False)
+            reading = reading._replace(other=Use.ABSENT, to=None, guessed=False)
         to = AGENT if reading.agent >= max(Use.UNCLEAR, reading.other) else reading.to
         line = Line(speaker, to, self._time(at), reading.asks, reading.size)
         described = features.describe(reading, line, self._past)
@@ -113,28 +113,31 @@ class Cues:
 
     def _is_topic_not_name(self, reading: Reading) -> bool:
         """Once a one-to-one chat is under way, "Oslo, is it big?" does not call somebody named Oslo."""
-        if not reading.guessed or "you" in reading.has or not self._past:
+        past = self._past
+        if not reading.guessed or "you" in reading.has or not past.speakers:
             return False
-        last = self._past[0]
-        return last.to != STRANGER and (reading.asks or (last.speaker == AGENT and last.asks))
+        return past.to[0] != STRANGER and (reading.asks or (past.speakers[0] == AGENT and past.asks[0]))
 
     def _still_alone(self, reading: Reading) -> bool:
         """Someone who was just called may be listening, so only a new question is surely the agent's."""
-        last = self._past[0] if self._past else None
-        if last is None or last.speaker == AGENT or last.to in (None, AGENT):
+        past = self._past
+        if not past.speakers or past.speakers[0] == AGENT or past.to[0] in (None, AGENT):
             return True
         return reading.asks and "you" not in reading.has
 
-    def _people(self) -> list[str]:
-        names = dict.fromkeys([*(line.speaker for line in self._past), *self._others])
-        return [name for name in names if name != AGENT]
+    def _people(self) -> dict[str, str]:
+        """Everyone but the agent, in the form that `read` takes."""
+        names = self._past.speakers + self._others
+        people = dict(zip(names, names, strict=True))
+        people.pop(AGENT, None)
+        return people
 
     def _time(self, at: float | None) -> float:
         """A line with no time follows the last one at once."""
-        return at if at is not None else self._past[0].at if self._past else 0.0
+        return at if at is not None else self._past.at[0] if self._past.at else 0.0
 
     def _remember(self, line: Line) -> None:
-        self._past = (line, *self._past[: WINDOW - 1])
+        self._past = self._past.after(line)
 
 
 def weigh(seen: Observation, weights: Weights) -> Cue:

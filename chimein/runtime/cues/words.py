@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import NamedTuple
 
 Tags = frozenset[str]
 
@@ -42,8 +43,7 @@ _MARKS: dict[str, Tags] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Tagged:
+class Tagged(NamedTuple):
     """Words and their classes. A full stop pads each end, so every word has neighbours."""
 
     words: list[str]
@@ -72,7 +72,9 @@ def split(text: str) -> list[str]:
 
 def without_quotes(text: str) -> str:
     """Blank out quotations, code and links: a name inside one calls nobody."""
-    whole = _QUOTED.fullmatch(text) and not text.startswith(("http", "<"))
+    if (quoted := _QUOTED.search(text)) is None:
+        return text
+    whole = quoted[0] == text and not text.startswith(("http", "<"))
     return text if whole else _QUOTED.sub(f" {_QUOTE_MARK} ", text)
 
 
@@ -110,6 +112,8 @@ def tag(words: list[str]) -> Tagged:
 
 
 def _language_of(words: list[str]) -> str:
+    if _foreign_words().isdisjoint(words):
+        return "en"
     index = _languages_by_word()
     votes = {"en": 0}  # First, so that it wins ties.
     for word in words:
@@ -144,6 +148,11 @@ def _lead_ins() -> frozenset[str]:
     return frozenset(
         word for each in _languages().values() for word, tags in each.tags.items() if tags & LEAD_IN
     )
+
+
+@cache
+def _foreign_words() -> frozenset[str]:
+    return frozenset(word for word, codes in _languages_by_word().items() if "en" not in codes)
 
 
 @cache
