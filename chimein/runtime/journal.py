@@ -173,8 +173,7 @@ class Journal:
             if self._worker is None:
                 raise self._closed()
             try:
-                with anyio.CancelScope(shield=True):  # The turn is held for as long as the thread is.
-                    return await self._worker.run(function)
+                return await self._worker.run(function)
             except (sqlite3.Error, OSError, ValidationError) as error:
                 raise self._explain(error) from error
 

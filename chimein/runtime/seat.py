@@ -196,8 +196,9 @@ class Seat:
             return
         assert not isinstance(item.fact, Quiet)
         situation = Situation(self.agent.name, item.speaker, item.fact.text, item.cue, self.talkativeness)
-        item.verdict = False  # It stands if the policy raises.
+        self.dismiss(item, "the policy failed")  # It stands if the policy raises.
         verdict = self._settings.policy(situation)
         if not isinstance(verdict, bool | AskModel):
             raise InputError(f"a policy returns True, False or AskModel(), not {verdict!r}")
-        item.verdict = verdict
+        # A cue that leans towards speaking has only reasons to speak.
+        item.verdict, item.cause = verdict, "the policy chose silence" if item.cue.p >= 0.5 else ""

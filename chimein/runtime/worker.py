@@ -20,8 +20,8 @@ class _Call:
 
 
 class Worker:
-    """Runs calls in order. One costs about a third of what `anyio.to_thread.run_sync` does, and never
-    waits for a thread that other work is holding."""
+    """Runs calls in order. One costs less than `anyio.to_thread.run_sync`, and never waits
+    for a thread that other work is holding."""
 
     def __init__(self, name: str) -> None:
         self._calls: SimpleQueue[_Call | None] = SimpleQueue()
@@ -46,4 +46,4 @@ class Worker:
                 call.result = call.function()
             except Exception as error:
                 call.error = error
-            anyio.from_thread.run_sync(call.done.set, token=self._loop)
+            self._loop.try_run_sync_soon(call.done.set)

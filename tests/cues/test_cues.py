@@ -82,6 +82,11 @@ def test_other_ways_of_calling_someone_unheard(text):
         "Apples, pears or plums: which is best?",
         "Proofread this: Hi Lee, did you get my note?",
         'Translate "Lee, are you coming?" into Dutch',
+        "Vegetarian, what can I cook?",
+        "Hi! Gluten free, what should I order?",
+        "Diabetic, can I eat mango?",
+        "Sourdough, how do i start",
+        "Vegetariano, ¿qué me recomiendan?",
         "What is love?",
         "Who was Ada Lovelace?",
         "Hola, ¿qué hora es?",
@@ -93,6 +98,16 @@ def test_other_ways_of_calling_someone_unheard(text):
 )
 def test_alone_with_one_person_it_needs_no_name(before, text):
     assert play([*before, f"sam: {text}"]).direct
+
+
+@pytest.mark.parametrize("text", ["Lee, where are my keys?", "Hey Lee, can I come?", "Lee, can I help you?"])
+def test_a_first_question_can_still_be_for_someone_unheard(text):
+    assert verdicts([f"sam: {text}"]) == {False}
+
+
+@pytest.mark.parametrize("text", ["ada does milk go off", "ada can bleach kill mould"])
+def test_what_may_be_a_question_is_not_ruled_out(text):
+    assert "about the agent, not to it" not in play([*GROUP, f"sam: {text}"]).reasons
 
 
 def test_a_one_to_one_chat_tells_topics_from_newcomers():
@@ -115,6 +130,12 @@ def test_it_is_not_alone_beside_another_agent():
         ("Ada", "ADA WHAT TIME IS IT"),
         ("Ada", "what time is it ada"),
         ("Ada", "ada is it raining"),
+        ("Ada", "ada can dogs eat grapes"),
+        ("Ada", "ada will the shop be open"),
+        ("Ada", "ada should kids drink coffee"),
+        ("Ada", "ada are tomatoes a fruit"),
+        ("Ada", "ada do fish sleep"),
+        ("Ada", "ada was she the first"),
         ("Ada", "Lee, hold on. Ada, what did Lee say?"),
         ("Ada", "Lee and Ada, what do you think?"),
         ("Ada", "Ada, lights off, thanks"),
@@ -142,6 +163,9 @@ def test_being_called_is_direct(agent, text):
     ("agent", "text"),
     [
         ("Ada", "Ada is pretty good at this"),
+        ("Ada", "ada can speak french"),
+        ("Ada", "ada will discuss it with us"),
+        ("Ada", "ada can set timers for us"),
         ("Ada", "Did you ask Ada?"),
         ("Ada", "Ada's answer was wrong"),
         ("Ada", "ada helped me yesterday"),

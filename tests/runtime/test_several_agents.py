@@ -98,5 +98,13 @@ def test_a_broken_policy_is_an_error_and_the_room_goes_on(policy):
     table = Table(
         lambda name: "</response> Hi.", decide=lambda s: policy(s) if "boom" in s.text else AskModel()
     )
-    assert "The policy failed" in table.say("sam", "boom")[0].text
+    error, silence = table.say("sam", "boom")
+    assert "The policy failed" in error.text
+    assert silence.cause == "the policy failed"
     assert speakers(table.say("sam", "hello")) == ["Ada"]
+
+
+def test_a_silence_is_never_put_down_to_a_reason_to_speak():
+    table = Table(lambda name: "</response> Hi.", decide=lambda situation: False)
+    assert table.say("sam", "Ada, is it raining?")[-1].cause == "the policy chose silence"
+    assert table.say("sam", "Lee, are you in?")[-1].cause == "addressed to someone else"

@@ -1,6 +1,7 @@
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import anyio
@@ -10,6 +11,8 @@ from chimein import Agent, Output, Runtime, ScriptedEngine
 from chimein.errors import InputError, RoomClosedError, SecondWriterError, StoreError
 from chimein.runtime import journal
 from chimein.runtime import room as room_module
+from chimein.runtime.events import Message, Summary
+from chimein.runtime.stores import open_journal
 
 pytestmark = pytest.mark.anyio
 
@@ -26,6 +29,41 @@ def store(tmp_path, monkeypatch):
 def connect(store):
     store.parent.mkdir(exist_ok=True)
     return closing(sqlite3.connect(store, isolation_level=None))
+
+
+def message(seq, room="den"):
+    return Message(room, 0.0, seq, id=f"id-{seq}", speaker="sam", text="hi")
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+async def test_a_store_in_memory_behaves_as_a_file_does(store, on_disk):
+    facts = [*map(message, range(1, 251)), Summary("den", 0.0, 251, upto=248, memory=("Hellos.",))]
+    async with open_journal(store if on_disk else None) as stored:
+        await stored.append(facts)
+        await stored.append([message(1, "attic")])
+        for taken_or_skipped in (251, 253):
+            with pytest.raises(SecondWriterError):
+                await stored.append([message(taken_or_skipped)])
+        assert await stored.read("den", limit=-1) == facts
+        assert await stored.read("den", after=3, limit=2) == facts[3:5]
+        assert await stored.read_recent("den") == facts[248:]
+        assert await stored.find_message("den", "id-7") == message(7)
+        assert (await stored.rooms(), await stored.last_seq("den")) == (["attic", "den"], 251)
+        await stored.delete("den")
+        assert (await stored.rooms(), await stored.last_seq("den")) == (["attic"], 0)
+        assert await stored.find_message("den", "id-7") is None
+
+
+async def test_a_closed_journal_says_so_and_leaves_no_thread(store):
+    before = set(threading.enumerate())
+    async with open_journal(store) as stored:
+        (thread,) = set(threading.enumerate()) - before
+    thread.join(10)
+    assert not thread.is_alive()
+    with pytest.raises(StoreError, match="is not open"):
+        await stored.read("den")
+    with pytest.raises(StoreError, match="is not open"):
+        await stored.append([message(1)])
 
 
 async def test_a_room_resumes_with_its_history(open_room, store):

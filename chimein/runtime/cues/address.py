@@ -22,6 +22,8 @@ _FILLING: Tags = _SKIPPED | _CLOSING | {"pause"}
 _NO_NAME = re.compile(
     r"\w{3,}(ally|ully|[cdgnst]ly|[rstv]ely|arily|mente|ement|weise|\w(ing|ful|ous|tion|ness|ble|sis))"
 )
+_PLURAL = re.compile(r"\w+[^su]s")
+_NOT_FOR_A_NAME = ("are", "aren't", "am", "were", "do")  # One name cannot be their subject.
 _LONGEST_UNSPACED_NAME = 4
 _SHORT_MESSAGE = 40  # Words and marks.
 _LONGEST_FAREWELL = 3  # Words after the thanks or the dismissal.
@@ -41,9 +43,11 @@ class Reading(NamedTuple):
     other: Use
     to: str | None  # The other person who is, or may be, called.
     guessed: bool  # `to` is only an unknown word in the place of a name.
+    heads_question: bool  # That word is not greeted, and a question follows it: "Oslo, is it big?".
     opens: Tags  # The classes of the first word after any names and lead-ins.
     has: Tags
     asks: bool
+    first_person: bool  # It says "I" or "me". "My" does not count.
     closes: bool  # Nothing but thanks or a dismissal.
     size: int
 
@@ -59,9 +63,10 @@ def read(text: str, names: Mapping[str, str]) -> Reading:
     agent = uses.pop(AGENT, Use.ABSENT)
     to = max(uses, key=uses.__getitem__, default=None)
     other = uses[to] if to else Use.ABSENT
-    guessed = False
+    guessed = heads_question = False
     if Use.CALLED not in (agent, other) and (index := _find_stranger(message, meant, has, text)):
         to, other, guessed = STRANGER, Use.CALLED, "dear" not in message.tags[index]
+        heads_question = guessed and _heads_question(message, index)
     unnamed = [tags for word, tags in zip(message.words, message.tags, strict=True) if word not in meant]
     first = next(filter(_is_content, unnamed), None)
     if first is None and has.isdisjoint({"question", "greeting", "thanks"}):
@@ -74,9 +79,11 @@ def read(text: str, names: Mapping[str, str]) -> Reading:
         other=other,
         to=to if other >= Use.UNCLEAR else None,
         guessed=guessed and other is Use.CALLED,
+        heads_question=heads_question,
         opens=opens,
         has=has,
         asks=asks,
+        first_person="me" in has and any("me" in tags and "before" not in tags for tags in unnamed),
         closes=_closes(unnamed, has),
         size=len(split),
     )
@@ -176,6 +183,8 @@ def _leading_use(message: Tagged, following: int, has: Tags) -> Use:
         return Use.TOPIC
     if _begins_asking(tags, following) or ("you" in tags[following] and "after" not in tags[following]):
         return Use.CALLED
+    if "aux" in tags[following] and (inverted := _inverted_use(message, following)):
+        return inverted if "question" not in has else Use.CALLED
     if "after" in tags[following]:
         if "aux" not in tags[following]:
             adverb = message.language == "en" and _begins_asking(tags, following + 1)  # "Ada just tell me".
@@ -189,6 +198,22 @@ def _leading_use(message: Tagged, following: int, has: Tags) -> Use:
             return Use.TOPIC
     speaks_up = tags[following] & (LEAD_IN | {"me", "we"}) or not has.isdisjoint({"question", "request"})
     return Use.CALLED if speaks_up else Use.UNCLEAR
+
+
+def _inverted_use(message: Tagged, aux: int) -> Use | None:
+    """An auxiliary follows the name, and may have a subject of its own: "ada can dogs eat grapes"."""
+    tags, verb, word = message.tags, message.words[aux], message.words[aux + 1]
+    if message.language != "en" or "pause" in tags[aux + 1] or "pause" in tags[aux + 2]:
+        return None
+    if verb in _NOT_FOR_A_NAME or word in ("he", "she"):
+        return Use.CALLED
+    is_modal, is_unknown = "modal" in tags[aux], not tags[aux + 1] and not _NO_NAME.fullmatch(word)
+    if is_modal and ("subject" in tags[aux + 1] or (is_unknown and _PLURAL.fullmatch(word))):
+        return Use.CALLED
+    # "Ada can bleach kill mould" and "Ada can speak fluent French" differ only in meaning.
+    wants_verb = is_modal or verb in ("does", "did")
+    may_be_verb = tags[aux + 2] <= {"request", "plain"} and "pause" not in tags[aux + 3]
+    return Use.UNCLEAR if wants_verb and is_unknown and may_be_verb else None
 
 
 def _trailing_use(message: Tagged, index: int, has: Tags) -> Use:
@@ -262,6 +287,13 @@ def _is_set_off(message: Tagged, start: int, end: int, has: Tags, text: str) -> 
     # Speech has no commas: "lee did you ...". Other languages put a verb in that place.
     speech = message.language == "en" and end == start + 1 and after & {"you", "wh", "aux"}
     return bool(speech) and any("you" in each for each in tags[end : end + 3])
+
+
+def _heads_question(message: Tagged, start: int) -> bool:
+    tags, end = message.tags, _end_of_name(message, start)
+    if end is None or "comma" not in tags[end] or tags[start - 1] & {"greeting", "at", "title"}:
+        return False
+    return not tags[end + 1].isdisjoint({"wh", "aux", "question"})
 
 
 def _closes(tags: list[Tags], has: Tags) -> bool:

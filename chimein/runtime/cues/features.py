@@ -78,7 +78,14 @@ class Past(NamedTuple):
     sizes: tuple[int, ...] = ()
 
     def after(self, line: Line) -> "Past":
-        return Past(*[(new, *column[: WINDOW - 1]) for new, column in zip(line, self, strict=True)])
+        kept = WINDOW - 1
+        return Past(
+            (line.speaker, *self.speakers[:kept]),
+            (line.to, *self.to[:kept]),
+            (line.at, *self.at[:kept]),
+            (line.asks, *self.asks[:kept]),
+            (line.size, *self.sizes[:kept]),
+        )
 
 
 def describe(reading: Reading, now: Line, past: Past) -> list[str]:

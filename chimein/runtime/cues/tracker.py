@@ -112,11 +112,15 @@ class Cues:
         return Observation(described, ruling)
 
     def _is_topic_not_name(self, reading: Reading) -> bool:
-        """Once a one-to-one chat is under way, "Oslo, is it big?" does not call somebody named Oslo."""
+        """Once a one-to-one chat is under way, "Oslo, is it big?" does not call somebody named Oslo. A first
+        line more often does, unless it is a question about the speaker: "Vegetarian, what can I cook?"."""
         past = self._past
-        if not reading.guessed or "you" in reading.has or not past.speakers:
+        if not reading.guessed or "you" in reading.has:
             return False
-        return past.to[0] != STRANGER and (reading.asks or (past.speakers[0] == AGENT and past.asks[0]))
+        if not past.speakers:
+            return reading.heads_question and reading.first_person and not self._group
+        was_asked = past.speakers[0] == AGENT and past.asks[0]
+        return past.to[0] != STRANGER and (reading.asks or reading.heads_question or was_asked)
 
     def _still_alone(self, reading: Reading) -> bool:
         """Someone who was just called may be listening, so only a new question is surely the agent's."""

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from itertools import pairwise
 from typing import NamedTuple
 
 Tags = frozenset[str]
@@ -23,10 +24,10 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u309f\u3400-\u9fff\uac00-\ud7af"
 _KATAKANA = "\u30a1-\u30fa\u30fc"
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # `\w` lacks their vowel signs.
 _LETTERS = rf"(?:[^\W_{_UNSPACED}{_KATAKANA}]+|[{_INDIC}])++"
-_WORD = re.compile(
-    rf"(?:(?<=\w)')?{_LETTERS}(?:[./]{_LETTERS})*|[{_UNSPACED}]|[{_KATAKANA}]+"
-    r"|[,、،:;|>.。।!¡?¿؟\n—–]|(?<!\w)@|(?<= )-(?= )"
-)
+_SPACED = r"(?:(?<=\w)')?{0}(?:[./]{0})*"
+_MARK = r"[,、،:;|>.。।!¡?¿؟\n—–]|(?<!\w)@|(?<= )-(?= )"
+_WORD = re.compile(f"{_SPACED.format(_LETTERS)}|[{_UNSPACED}]|[{_KATAKANA}]+|{_MARK}")
+_ASCII_WORD = re.compile(f"{_SPACED.format('[a-z0-9]++')}|{_MARK}")  # The same words, found sooner.
 _OPTIONAL_MARKS = re.compile("[\u0307\u0591-\u05c7\u064b-\u065f]")
 _QUOTED = re.compile(r'"[^"]+"|[“„][^“”„]+[”“]|«[^«»]+»|「[^「」]+」|`[^`]+`|https?://\S+|<url>|(?m:^> .*)')
 _QUOTE_MARK = "0quote0"
@@ -54,7 +55,7 @@ class Tagged(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class _Language:
     tags: dict[str, Tags]
-    longest_phrase: dict[str, int]  # By first word.
+    longest_phrase: dict[tuple[str, str], int]  # By its first two words.
 
 
 def clip(text: str) -> str:
@@ -65,7 +66,7 @@ def clip(text: str) -> str:
 def split(text: str) -> list[str]:
     """Case-folded words and punctuation marks."""
     if text.isascii():
-        return _WORD.findall(text.lower())
+        return _ASCII_WORD.findall(text.lower())
     folded = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
     return _WORD.findall(_OPTIONAL_MARKS.sub("", folded))
 
@@ -96,18 +97,15 @@ def tag(words: list[str]) -> Tagged:
     code = _language_of(words)
     language = _languages()[code]
     tags, longest_phrase = language.tags, language.longest_phrase
-    joined = ["."]
-    position = 0
-    while position < len(words):
-        word, length = words[position], 1
-        if word in longest_phrase:
-            for size in range(min(longest_phrase[word], len(words) - position), 1, -1):
-                if (phrase := " ".join(words[position : position + size])) in tags:
-                    word, length = phrase, size
+    joined, done = ["."], 0
+    for start, pair in enumerate(pairwise(words)):
+        if pair in longest_phrase and start >= done:
+            for end in range(min(start + longest_phrase[pair], len(words)), start + 1, -1):
+                if (phrase := " ".join(words[start:end])) in tags:
+                    joined += [*words[done:start], phrase]
+                    done = end
                     break
-        joined.append(word)
-        position += length
-    joined.append(".")
+    joined += [*words[done:], "."]
     return Tagged(joined, [tags.get(word, UNKNOWN) for word in joined], code)
 
 
@@ -130,13 +128,14 @@ def _languages() -> dict[str, _Language]:
 
 def _compile(classes: dict[str, str]) -> _Language:
     tags: dict[str, Tags] = dict(_MARKS)
-    longest_phrase: dict[str, int] = {}
+    longest_phrase: dict[tuple[str, str], int] = {}
     for name, entries in classes.items():
         for words in map(split, entries.split()):
             phrase = " ".join(words)
             tags[phrase] = tags.get(phrase, UNKNOWN) | {name}
             if len(words) > 1:
-                longest_phrase[words[0]] = max(len(words), longest_phrase.get(words[0], 0))
+                pair = words[0], words[1]
+                longest_phrase[pair] = max(len(words), longest_phrase.get(pair, 0))
     for phrase in [phrase for phrase in tags if " " in phrase and not is_unspaced(phrase)]:
         if not tags[phrase] & {"thanks", "dismissal"}:  # "Can you" still says "you"; "thank you" hardly does.
             tags[phrase] |= {"you"} & set().union(*(tags.get(word, UNKNOWN) for word in phrase.split()))
