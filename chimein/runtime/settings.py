@@ -69,7 +69,7 @@ class Settings:
     voice: VoiceSettings = VoiceSettings()
 
     def __post_init__(self) -> None:
-        if not callable(self.decide) and self.decide not in POLICIES:
+        if not callable(self.decide) and not (isinstance(self.decide, str) and self.decide in POLICIES):
             raise InputError(
                 f"decide must be a function or one of {', '.join(POLICIES)}, not {self.decide!r}."
             )
@@ -77,6 +77,12 @@ class Settings:
             value = getattr(self, setting.name)
             if setting.type in (int, float) and not (isinstance(value, int | float) and value >= 0):
                 raise InputError(f"{setting.name} must be a number from 0 up, not {value!r}.")
+            if setting.type is int and not isinstance(value, int):
+                raise InputError(f"{setting.name} must be a whole number, not {value!r}.")
+        if not isinstance(self.weights, Weights | None):
+            raise InputError(
+                f"weights must come from chimein.runtime.cues.load_weights(path), not {self.weights!r:.60}."
+            )
         if not isinstance(self.voice, VoiceSettings):
             raise InputError(f"voice must be a chimein.voice.VoiceSettings, not {self.voice!r}.")
         if self.talkativeness > 1:

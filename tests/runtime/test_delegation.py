@@ -19,6 +19,7 @@ async def settle(room, text="Ada, what is 48213 times 9931?", speaker="sam"):
     ("telling", "heard"),
     [
         ("</response> Sam, 48213 times 9931 is 478803303.", "Sam, 48213 times 9931 is 478803303."),
+        ("</response> It is 478,803,303.", "It is 478,803,303."),
         ("</response> It is 478803330.", None),
         ("</response> It is -478803303.", None),
         ("</response> It is 478803303.5", None),

@@ -157,6 +157,14 @@ async def test_a_bad_message_is_refused(open_room, speaker, text):
             await room.say(speaker, text)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"), [("weights", "mine.json"), ("max_frames", 2.5), ("decide", ["blend"])]
+)
+def test_a_bad_setting_is_refused_before_any_room_meets_it(name, value):
+    with pytest.raises(InputError, match=f"^{name} must"):
+        Runtime(ScriptedEngine([]), **{name: value})
+
+
 async def test_broken_unicode_is_stored_as_text(open_room, store):
     async with open_room(["</response> \ud800 ok"], store=store) as room:
         await room.say("sam", "Ada, \udfff\x00 hi")
