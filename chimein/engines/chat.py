@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from functools import lru_cache
 from typing import Any
 
 from chimein import parsers
@@ -9,6 +10,9 @@ from chimein.engines.base import Emit, Engine, Request
 from chimein.engines.http import Server
 from chimein.prompts.escaping import break_control_shapes, map_text
 from chimein.prompts.template import ChatMessage
+
+# The rules and examples open every prompt, and markers recur in every history.
+_broken = lru_cache(maxsize=256)(break_control_shapes)
 
 
 class ChatEngine(Engine):
@@ -61,10 +65,10 @@ class ChatEngine(Engine):
 
 def _on_the_wire(message: ChatMessage) -> ChatMessage:
     if isinstance(parts := message.get("content"), list):  # Images are long, and hold no text.
-        texts = [map_text(break_control_shapes, part) if "text" in part else part for part in parts]
+        texts = [{**part, "text": _broken(part["text"])} if "text" in part else part for part in parts]
         return {**message, "content": texts}
     if message.keys() == {"role", "content"}:
-        return {"role": message["role"], "content": break_control_shapes(message["content"])}
+        return {"role": message["role"], "content": _broken(message["content"])}
     wire: ChatMessage = map_text(break_control_shapes, message)
     for call in wire.get("tool_calls", ()):
         call["function"]["arguments"] = json.dumps(call["function"]["arguments"], ensure_ascii=False)
