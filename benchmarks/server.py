@@ -1,7 +1,7 @@
 """Turns a second through the JoyVL interface, ours beside JoyVL's own, at 100 sessions.
 
 Both get the same requests and call the same instant model over HTTP. Every reply is checked, and so is our
-store. Run `python -m benchmarks.server`.
+store. The row `server` is the geometric mean of new and long-lived sessions.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -115,19 +116,21 @@ def _count_messages(store: Path) -> int:
         return int(db.execute("SELECT count(*) FROM facts WHERE type = 'message'").fetchone()[0])
 
 
-def compare(ages: list[int], turns: int) -> dict[str, Any]:
+def _compare(ages: list[int], turns: int) -> tuple[float, float]:
     with TemporaryDirectory() as folder, both_servers(store := Path(folder, "rooms.db")) as ports:
         ours, peer = (asyncio.run(_turns_per_second(port, ages, turns)) for port in ports)
         if (stored := _count_messages(store)) != (sent := sum(age + 1 + turns for age in ages)):
             raise AssertionError(f"{stored} messages were stored, of {sent}.")
-    return {"ours": ours, "peer": peer, "unit": "turns/s", "ratio": ours / peer}
+    return ours, peer
 
 
 def run(quick: bool) -> dict[str, dict[str, Any]]:
     """JoyVL's prompt grows for 100 frames and starts again. Long-lived sessions spread over that cycle."""
-    return {"server": compare([n * PEER_CYCLE // SESSIONS for n in range(SESSIONS)], 10 if quick else 40)}
-
-
-if __name__ == "__main__":
-    print("long-lived sessions:", run(quick=False)["server"])
-    print("new sessions:", compare([0] * SESSIONS, 20))
+    new = _compare([0] * SESSIONS, 20)
+    old = _compare([n * PEER_CYCLE // SESSIONS for n in range(SESSIONS)], 10 if quick else 40)
+    both = tuple(map(geometric_mean, zip(new, old, strict=True)))
+    rates = {"server": both, "server: new sessions": new, "server: long-lived sessions": old}
+    return {
+        name: {"ours": ours, "peer": peer, "unit": "turns/s", "ratio": ours / peer}
+        for name, (ours, peer) in rates.items()
+    }
