@@ -100,7 +100,8 @@ def _facts(path: Path) -> Iterator[Fact]:
                         raise InputError(f"{path} goes on after its last line, {number}.") from None
                     return
                 if line.endswith(b"\n"):
-                    cause = error.errors()[0]["msg"]
+                    first = error.errors()[0]
+                    cause = ": ".join(map(str, (*first["loc"][1:], first["msg"])))
                     raise InputError(f"Line {number} of {path} is not an event: {cause:.200}.") from None
             else:
                 total += 1

@@ -73,6 +73,7 @@ def test_a_file_saved_on_windows_is_read(exported, tmp_path):
         (lambda lines: lines[:-1], "cut short"),
         (lambda lines: [*lines[:9], lines[9][:20]], "cut short"),
         (lambda lines: [*lines[:9], b"\xff\n", *lines[9:]], "Line 10"),
+        (lambda lines: [line.replace(b'"speaker"', b'"who"') for line in lines], "Line 2 .* speaker"),
         (lambda lines: lines[:9] + lines[10:], "event 9 where 8"),
         (lambda lines: lines[:1] + lines[2:], "should have 602"),
         (lambda lines: lines + lines, "goes on after"),
