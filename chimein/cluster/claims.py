@@ -3,8 +3,14 @@
 A claim only saves work. If two nodes ever run one room, the journal takes the first append of the two.
 """
 
+import time
+
+import anyio
+
 from chimein.cluster.leases import Leases
-from chimein.runtime.jetstream.connection import Connection, Stream, name_in, token
+from chimein.runtime.jetstream.connection import PATIENCE_SECONDS, Connection, Stream, name_in, token
+
+GLANCE_SECONDS = 0.2
 
 
 class Claims:
@@ -13,6 +19,8 @@ class Claims:
         """This node's rooms, and the position of each one's claim."""
         self.to_resume: set[str] = set()
         """Rooms that may have unfinished turns or jobs. Each keeps its claim until it has been opened."""
+        self._seen_elsewhere: dict[str, tuple[str, float]] = {}
+        """The owner of each room that was lately found on another node, and when. The oldest comes first."""
         self._leases = leases
         self._stream = Stream(connection, "claims")
 
@@ -26,7 +34,12 @@ class Claims:
         """The node that runs a room. That becomes this one, if no live node does."""
         me = self._leases.me
         while True:
-            claim = await self._stream.last(token(room))
+            # The claims elect their leader apart from the journal, and a busy room need not wait for both.
+            likely = await self._likely_owner(room) if if_unclaimed else None
+            with anyio.move_on_after(GLANCE_SECONDS if likely else None) as glance:
+                claim = await self._stream.last(token(room))
+            if glance.cancelled_caught:
+                return likely
             position, owner = (claim.position, claim.data.decode()) if claim else (0, None)
             if is_orphan := owner is not None and await self._leases.has_lapsed(owner):
                 self.to_resume.add(room)
@@ -34,13 +47,25 @@ class Claims:
                 if not (won := await self._stream.put(token(room), me.encode(), after=position)):
                     continue
                 position, owner = won, me
-            if owner == me:
-                self.held[room] = position
-            else:
-                self.held.pop(room, None)
+            self._note(room, owner, position)
             return owner
 
     async def release(self, room: str) -> None:
         if room not in self.to_resume and (position := self.held.get(room)):
             await self._stream.erase(position)
             self.held.pop(room, None)
+
+    def _note(self, room: str, owner: str | None, position: int) -> None:
+        self.held.pop(room, None)
+        self._seen_elsewhere.pop(room, None)
+        if owner == self._leases.me:
+            self.held[room] = position
+        elif owner:
+            self._seen_elsewhere[room] = owner, time.monotonic()
+
+    async def _likely_owner(self, room: str) -> str | None:
+        seen, too_old = self._seen_elsewhere, time.monotonic() - PATIENCE_SECONDS
+        while seen and seen[oldest := next(iter(seen))][1] < too_old:
+            del seen[oldest]
+        owner, _ = seen.get(room, (None, 0))
+        return owner if owner and not await self._leases.has_lapsed(owner) else None

@@ -43,16 +43,13 @@ class Link:
         self._arrived = anyio.Event()
 
     async def send(self, message: Any) -> None:
-        data = json.dumps(message, default=lambda raw: {"base64": b64encode(raw).decode()}).encode()
+        data = json.dumps(message, default=lambda raw: {"base64": b64encode(raw).decode()}).encode() + b"\n"
         size = self._connection.piece_size
         async with self._sending:
             for start in range(0, len(data), size):
                 self._sent += 1
-                began, piece = (
-                    time.monotonic(),
-                    data[start : start + size] + b"\n" * (start + size >= len(data)),
-                )
-                while not await self.offer(self._sent, piece):
+                began = time.monotonic()
+                while not await self.offer(self._sent, data[start : start + size]):
                     # The first piece opens the link, and would open it again once the peer has dropped it.
                     if self._sent == 1 and (
                         not self.may_have_arrived or time.monotonic() - began > LEASE_SECONDS

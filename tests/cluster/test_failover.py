@@ -120,11 +120,22 @@ async def recovery(talkers):
     return round(time.time() - since, 1)
 
 
-async def survive_faults(folder, rooms, pause, history):
-    """Returns the seconds that the slowest room took to answer again after each fault."""
+async def election(journal):
+    """Seconds until the journal answers again."""
+    since = time.time()
+    await journal.last_seq("no such room")
+    return round(time.time() - since, 1)
+
+
+@pytest.mark.parametrize(
+    ("rooms", "pause", "history"), [(12, 0.3, 2), pytest.param(200, 1, 40, marks=pytest.mark.live)]
+)
+async def test_no_fault_loses_or_doubles_anything(tmp_path, monkeypatch, rooms, pause, history):
+    """Run it with -s to see the seconds that the slowest room took to answer again after each fault."""
+    monkeypatch.delenv("CHIMEIN_API_KEY", raising=False)
     seconds = {}
     async with AsyncExitStack() as stack:
-        nats = stack.enter_context(running_nats(folder, 3))
+        nats = stack.enter_context(running_nats(tmp_path, 3))
         model = await asyncio.start_server(partial(stand_in_model, count(1000)), "127.0.0.1", 0, backlog=1024)
         stack.callback(model.close)
         cluster = Cluster(nats, f"http://127.0.0.1:{model.sockets[0].getsockname()[1]}/v1", stack)
@@ -155,14 +166,15 @@ async def survive_faults(folder, rooms, pause, history):
 
                     stream = await journal.connection.client.jetstream().stream_info("chimein-journal")
                     nats.kill(int(stream.cluster.leader))
-                    seconds["NATS leader killed"] = await recovery(talkers)
+                    seconds["NATS leader killed"], seconds["its election"] = await asyncio.gather(
+                        recovery(talkers), election(journal)
+                    )
                     for each in talkers:
                         each.stopping = True
                 listening.cancel_scope.cancel()
             for each in talkers:
                 check_room(each, [fact.to_dict() for fact in await journal.read(each.room, limit=-1)])
     print(f"{rooms} rooms, {sum(len(each.receipts) for each in talkers)} questions: {seconds}")
-    return seconds
 
 
 def check_room(talker, events):
@@ -171,15 +183,3 @@ def check_room(talker, events):
     turns = [event["type"] for event in events if event["type"] != "summary"]
     assert turns == ["message", "response"] * len(talker.receipts)
     assert talker.heard == events[: len(talker.heard)]
-
-
-async def test_no_fault_loses_or_doubles_anything(tmp_path, monkeypatch):
-    monkeypatch.delenv("CHIMEIN_API_KEY", raising=False)
-    assert len(await survive_faults(tmp_path, rooms=12, pause=0.3, history=2)) == 5
-
-
-@pytest.mark.live
-async def test_nor_with_two_hundred_busy_rooms(tmp_path, monkeypatch):
-    """Run it with -s to see how soon the rooms answered again."""
-    monkeypatch.delenv("CHIMEIN_API_KEY", raising=False)
-    assert len(await survive_faults(tmp_path, rooms=200, pause=1, history=40)) == 5

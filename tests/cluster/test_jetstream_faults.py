@@ -1,5 +1,8 @@
+import asyncio
 import traceback
+from collections import Counter
 
+import anyio
 import pytest
 from nats.errors import TimeoutError as NatsTimeoutError
 from nats.js import JetStreamContext
@@ -43,6 +46,37 @@ async def test_an_append_that_is_never_acknowledged_closes_the_room_and_says_why
         with pytest.raises(SecondWriterError, match="may or may not be stored"):
             await journal.append([said(1)])
         assert await journal.find_message("den", "m1") == said(1)
+
+
+async def test_reads_wait_out_a_long_election_without_each_asking_again(nats, monkeypatch):
+    get_msg, asked = JetStreamContext.get_msg, Counter()
+
+    async def electing(*arguments, **which):
+        asked[which["subject"]] += 1
+        if anyio.current_time() < elected_at:
+            await anyio.sleep_forever()
+        return await get_msg(*arguments, **which)
+
+    async with open_journal(nats.url) as journal:
+        monkeypatch.setattr(connection, "PATIENCE_SECONDS", 5)
+        monkeypatch.setattr(JetStreamContext, "get_msg", electing)
+        elected_at = anyio.current_time() + 3.5
+        assert await asyncio.gather(*(journal.last_seq(str(room)) for room in range(20))) == [0] * 20
+    assert sorted(asked.values())[:20] == [2] * 20
+
+
+async def test_a_slow_store_is_given_longer(nats, monkeypatch):
+    get_msg = JetStreamContext.get_msg
+
+    async def slow(*arguments, **which):
+        await anyio.sleep(0.15)
+        return await get_msg(*arguments, **which)
+
+    async with open_journal(nats.url) as journal:
+        await journal.append([said(1)])
+        monkeypatch.setattr(connection, "ATTEMPT_SECONDS", 0.05)
+        monkeypatch.setattr(JetStreamContext, "get_msg", slow)
+        assert await journal.last_seq("den") == 1
 
 
 async def test_an_erasure_that_is_cut_short_leaves_an_empty_room(nats, monkeypatch):

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import anyio
 import httpx2
 import pytest
+from nats.js import JetStreamContext
 from websockets import ConnectionClosed
 from websockets.asyncio.client import connect
 
@@ -128,6 +129,22 @@ async def test_clients_are_told_when_the_owner_is_cut_off_and_can_go_on(nats, mo
         tasks.start_soon(cut_off_the_owner)
         assert (await two.http.post("/v1/chat/completions", json=chat)).status_code == 504
         assert [event["text"] for event in await stored(two, "response")] == [ASK["text"], "Lisbon."]
+
+
+async def test_a_busy_room_is_reached_while_the_claims_have_no_leader(nats, monkeypatch):
+    get_msg = JetStreamContext.get_msg
+
+    async def electing(client, stream, **which):
+        if stream == "chimein-claims":
+            await anyio.sleep_forever()
+        return await get_msg(client, stream, **which)
+
+    async with node(nats.url, "</response> Lisbon.") as one, one.socket(), node(nats.url) as two:
+        await two.http.post(f"{ROOM}/messages", json=ASK)
+        await stored(two, "response")
+        monkeypatch.setattr(JetStreamContext, "get_msg", electing)
+        aside = {"speaker": "sam", "text": "Lee, did you feed the cat?", "id": "aside"}
+        assert (await two.http.post(f"{ROOM}/messages", json=aside)).json() == {"id": "aside", "seq": 3}
 
 
 async def test_the_guard_and_the_size_limit_come_before_the_relay(nats):

@@ -1,10 +1,10 @@
 """A connection to NATS, and streams whose calls outlast the election of a new leader."""
 
-import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import anyio
@@ -122,6 +122,8 @@ class Stream:
         self._prefix = f"chimein.{topic}."
         self._connection = connection
         self._js = connection.client.jetstream(timeout=PATIENCE_SECONDS)
+        self._leader_in_doubt = False
+        self._search: anyio.Event | None = None
 
     async def describe(self) -> str | None:
         """The stream's description, or None if there is no such stream."""
@@ -167,9 +169,10 @@ class Stream:
     async def subjects(self, pattern: str) -> list[str]:
         """The last token of each subject that matches. The client's own call cannot ask for a second page."""
         found: list[str] = []
+        info = partial(self._js._api_request, f"$JS.API.STREAM.INFO.{self.name}", timeout=PATIENCE_SECONDS)
         while True:
             ask = f'{{"subjects_filter": "{self._prefix}{pattern}", "offset": {len(found)}}}'.encode()
-            page = await self._api("INFO", ask)
+            page = await self._call(partial(info, ask))
             found += [subject.rpartition(".")[2] for subject in page["state"].get("subjects") or ()]
             if len(found) >= page.get("total", 0) or not page["state"].get("subjects"):
                 return found
@@ -181,10 +184,6 @@ class Stream:
         except StoreError:
             if await self.at(position):  # Otherwise it has gone, perhaps by an unacknowledged attempt.
                 raise
-
-    async def _api(self, call: str, body: bytes) -> dict[str, Any]:
-        subject = f"$JS.API.STREAM.{call}.{self.name}"
-        return await self._call(lambda: self._js._api_request(subject, body, timeout=PATIENCE_SECONDS))
 
     async def _get(self, **which: Any) -> Record | None:
         async def attempt() -> Record | None:
@@ -199,19 +198,54 @@ class Stream:
         return await self._call(attempt)
 
     async def _call(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        label, deadline = self._connection.label, time.monotonic() + PATIENCE_SECONDS
-        while True:
-            # A request sent in an election gets no answer, so ask again soon. Later, allow for a slow store.
-            left = deadline - time.monotonic()
+        label, seconds = self._connection.label, ATTEMPT_SECONDS
+        with anyio.move_on_after(PATIENCE_SECONDS):
+            while True:
+                while self._leader_in_doubt:
+                    await self._await_leader()
+                try:
+                    with anyio.fail_after(seconds):
+                        return await attempt()
+                except NatsError as error:
+                    if _is_leaders_answer(error):
+                        raise StoreError(f"Cannot use the store {label}: {error.description}.") from error
+                    await anyio.sleep(PAUSE_SECONDS)
+                except TimeoutError:
+                    seconds *= 2  # If it had a leader all along, the store is slow.
+                self._leader_in_doubt = True
+        raise NoAnswerError(
+            f"The store {label} gave no answer in {PATIENCE_SECONDS:g} seconds. "
+            "Check that most of its servers are up, with JetStream on."
+        )
+
+    async def _await_leader(self) -> None:
+        """A request sent in an election is never answered, so one caller keeps asking on behalf of all.
+
+        It does not wait for one answer before it asks again, so a distant leader is heard too.
+        """
+
+        async def ask() -> None:
             try:
-                with anyio.fail_after(ATTEMPT_SECONDS if left > PATIENCE_SECONDS / 2 else left):
-                    return await attempt()
-            except (NatsError, TimeoutError) as error:
-                if isinstance(error, APIError) and error.err_code not in _NO_LEADER:
-                    raise StoreError(f"Cannot use the store {label}: {error.description}.") from error
-                if time.monotonic() > deadline:
-                    raise NoAnswerError(
-                        f"The store {label} gave no answer in {PATIENCE_SECONDS:g} seconds. "
-                        "Check that most of its servers are up, with JetStream on."
-                    ) from error
-            await anyio.sleep(PAUSE_SECONDS)
+                await self._js.get_msg(self.name, subject=f"{self._prefix}-")
+            except NatsError as error:
+                if not _is_leaders_answer(error):
+                    return
+            self._leader_in_doubt = False
+            asking.cancel_scope.cancel()
+
+        if self._search:
+            await self._search.wait()
+            return
+        self._search = anyio.Event()
+        try:
+            async with anyio.create_task_group() as asking:
+                while True:
+                    asking.start_soon(ask)
+                    await anyio.sleep(PAUSE_SECONDS)
+        finally:
+            self._search.set()
+            self._search = None
+
+
+def _is_leaders_answer(error: NatsError) -> TypeGuard[APIError]:
+    return isinstance(error, APIError) and error.err_code not in _NO_LEADER
