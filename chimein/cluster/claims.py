@@ -8,7 +8,7 @@ import time
 import anyio
 
 from chimein.cluster.leases import Leases
-from chimein.runtime.jetstream.connection import PATIENCE_SECONDS, Connection, Stream, name_in, token
+from chimein.runtime.jetstream.connection import PATIENCE_SECONDS, Connection, Record, Stream, name_in, token
 
 GLANCE_SECONDS = 0.2
 
@@ -30,38 +30,49 @@ class Claims:
     async def rooms(self) -> list[str]:
         return [name_in(each) for each in await self._stream.subjects("*")]
 
-    async def settle(self, room: str, *, if_unclaimed: bool = True) -> str | None:
+    async def owner(self, room: str) -> str:
         """The node that runs a room. That becomes this one, if no live node does."""
-        me = self._leases.me
+        if self._leases.steady and room in self.held:
+            return self._leases.me
         while True:
             # The claims elect their leader apart from the journal, and a busy room need not wait for both.
-            likely = await self._likely_owner(room) if if_unclaimed else None
+            likely = await self._likely_owner(room)
             with anyio.move_on_after(GLANCE_SECONDS if likely else None) as glance:
                 claim = await self._stream.last(token(room))
-            if glance.cancelled_caught:
+            if likely and glance.cancelled_caught:
                 return likely
-            position, owner = (claim.position, claim.data.decode()) if claim else (0, None)
-            if is_orphan := owner is not None and await self._leases.has_lapsed(owner):
-                self.to_resume.add(room)
-            if is_orphan or (owner is None and if_unclaimed):
-                if not (won := await self._stream.put(token(room), me.encode(), after=position)):
-                    continue
-                position, owner = won, me
-            self._note(room, owner, position)
-            return owner
+            if owner := await self._settle(room, claim):
+                return owner
+
+    async def check(self, room: str) -> None:
+        """Take a room whose node has gone, or learn that it is no longer this node's."""
+        while claim := await self._stream.last(token(room)):
+            if await self._settle(room, claim):
+                return
+        self.held.pop(room, None)
 
     async def release(self, room: str) -> None:
         if room not in self.to_resume and (position := self.held.get(room)):
             await self._stream.erase(position)
             self.held.pop(room, None)
 
-    def _note(self, room: str, owner: str | None, position: int) -> None:
-        self.held.pop(room, None)
+    async def _settle(self, room: str, claim: Record | None) -> str | None:
+        """The room's owner, given its claim. None if another node has claimed it meanwhile."""
+        me = self._leases.me
+        position, owner = (claim.position, claim.data.decode()) if claim else (0, None)
+        if owner is None or await self._leases.has_lapsed(owner):
+            if owner:
+                self.to_resume.add(room)
+            if not (won := await self._stream.put(token(room), me.encode(), after=position)):
+                return None
+            position, owner = won, me
         self._seen_elsewhere.pop(room, None)
-        if owner == self._leases.me:
+        if owner == me:
             self.held[room] = position
-        elif owner:
+        else:
+            self.held.pop(room, None)
             self._seen_elsewhere[room] = owner, time.monotonic()
+        return owner
 
     async def _likely_owner(self, room: str) -> str | None:
         seen, too_old = self._seen_elsewhere, time.monotonic() - PATIENCE_SECONDS

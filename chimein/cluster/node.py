@@ -1,9 +1,9 @@
 """A lobby that shares its rooms with the other nodes."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
-from functools import partial
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Self
+from weakref import WeakValueDictionary
 
 import anyio
 from starlette.applications import Starlette
@@ -33,6 +33,7 @@ class Node(Lobby):
         self._leases = Leases(journal.connection)
         self._claims = Claims(journal.connection, self._leases)
         self._board = Switchboard(journal.connection, self._leases)
+        self._reopening = WeakValueDictionary[str, anyio.Lock]()
         await self._claims.open()
         await self._leases.open()
         async with (
@@ -54,6 +55,13 @@ class Node(Lobby):
     def reaches_store(self) -> bool:
         return self._journal.connection.client.is_connected
 
+    @asynccontextmanager
+    async def visit(self, name: str, *, as_session: bool = False) -> AsyncIterator[OpenRoom]:
+        if name in self._claims.to_resume and name not in self.open:
+            await self._reopen(name)  # The lobby would read it while all other rooms wait to open.
+        async with super().visit(name, as_session=as_session) as visited:
+            yield visited
+
     async def resume(self, name: str) -> None:
         """An unfinished room keeps its claim, so it is adopted without being asked for."""
 
@@ -67,22 +75,20 @@ class Node(Lobby):
     async def _locate(self, room: str) -> str | None:
         if self.draining and room not in self._claims.held:
             raise RoomClosedError("The server is shutting down.")
-        is_surely_mine = self._leases.steady and room in self._claims.held
-        if not is_surely_mine and (owner := await self._claims.settle(room)) != self._leases.me:
-            return owner
-        if room in self._claims.to_resume and room not in self.open:
-            await self._journal.read_ahead(room)
-        return None
+        owner = await self._claims.owner(room)
+        return None if owner == self._leases.me else owner
 
     async def _load(self, name: str, as_session: bool) -> OpenRoom:
-        if await self._claims.settle(name) != self._leases.me:
+        if name in self._journal.in_doubt:  # The other writer may have taken the claim.
+            await self._claims.check(name)
+        if await self._claims.owner(name) != self._leases.me:
             await self._unload(name)
             raise RoomClosedError(f"The room {name!r} has moved to another node. Try again.")
         return await super()._load(name, as_session)
 
     async def _adopt_orphans(self) -> None:
         """When nodes come or go, check this node's own claims and its share of the rest."""
-        seen, check = None, partial(self._claims.settle, if_unclaimed=False)
+        seen = None
         while True:
             await anyio.sleep(RENEW_SECONDS / 2)
             me, live = self._leases.me, self._leases.live | {self._leases.me}
@@ -94,7 +100,8 @@ class Node(Lobby):
                 with suppress(ChimeinError):
                     claimed = await self._claims.rooms()
                     share = [room for room in claimed if max(live, key=lambda n: affinity(room, n)) == me]
-                    if await _for_each({*share, *self._claims.held}, check) and self._leases.steady:
+                    checked = await _for_each({*share, *self._claims.held}, self._claims.check)
+                    if checked and self._leases.steady:
                         seen = view
 
     async def _sweep(self) -> None:
@@ -115,14 +122,19 @@ class Node(Lobby):
         return opened.room.idle and self._journal.last_seen(name) > opened.room.events().cursor
 
     async def _reopen(self, room: str) -> None:
-        is_mine = await self._locate(room) is None and await self._journal.last_seq(room)
-        async with self._changing:
-            opened = self.open.get(room)
-            if not self.draining and (opened is None or self._is_outdated(room, opened)):
-                await self._unload(room)
-                if is_mine:
-                    await self._load(room, as_session=bool(opened and opened.session))
-        self._claims.to_resume.discard(room)
+        """Open a room afresh, or close it if it has moved. Of several callers, the first does the work."""
+        async with self._reopening.setdefault(room, anyio.Lock()), AsyncExitStack() as stack:
+            if room not in self._claims.to_resume:
+                return
+            if is_mine := await self._locate(room) is None:
+                await stack.enter_async_context(self._journal.read_ahead(room))
+            async with self._changing:
+                opened = self.open.get(room)
+                if not self.draining and (opened is None or self._is_outdated(room, opened)):
+                    await self._unload(room)
+                    if is_mine and self._journal.last_seen(room):
+                        await self._load(room, as_session=bool(opened and opened.session))
+            self._claims.to_resume.discard(room)
 
     async def _release(self, room: str) -> None:
         async with self._changing:

@@ -4,6 +4,7 @@ from collections import Counter
 
 import anyio
 import pytest
+from nats.aio.client import Client
 from nats.errors import TimeoutError as NatsTimeoutError
 from nats.js import JetStreamContext
 from nats_servers import free_ports, running_nats
@@ -49,34 +50,45 @@ async def test_an_append_that_is_never_acknowledged_closes_the_room_and_says_why
 
 
 async def test_reads_wait_out_a_long_election_without_each_asking_again(nats, monkeypatch):
-    get_msg, asked = JetStreamContext.get_msg, Counter()
+    request, asked = Client.request, Counter()
 
-    async def electing(*arguments, **which):
-        asked[which["subject"]] += 1
+    async def electing(client, subject, body, seconds):
+        asked[body] += 1
         if anyio.current_time() < elected_at:
             await anyio.sleep_forever()
-        return await get_msg(*arguments, **which)
+        return await request(client, subject, body, seconds)
 
     async with open_journal(nats.url) as journal:
         monkeypatch.setattr(connection, "PATIENCE_SECONDS", 5)
-        monkeypatch.setattr(JetStreamContext, "get_msg", electing)
+        monkeypatch.setattr(Client, "request", electing)
         elected_at = anyio.current_time() + 3.5
         assert await asyncio.gather(*(journal.last_seq(str(room)) for room in range(20))) == [0] * 20
     assert sorted(asked.values())[:20] == [2] * 20
 
 
 async def test_a_slow_store_is_given_longer(nats, monkeypatch):
-    get_msg = JetStreamContext.get_msg
+    request = Client.request
 
-    async def slow(*arguments, **which):
+    async def slow(*arguments):
         await anyio.sleep(0.15)
-        return await get_msg(*arguments, **which)
+        return await request(*arguments)
 
     async with open_journal(nats.url) as journal:
         await journal.append([said(1)])
         monkeypatch.setattr(connection, "ATTEMPT_SECONDS", 0.05)
-        monkeypatch.setattr(JetStreamContext, "get_msg", slow)
+        monkeypatch.setattr(Client, "request", slow)
         assert await journal.last_seq("den") == 1
+
+
+async def test_what_was_read_ahead_is_used_only_within_its_block_and_is_still_fenced(nats):
+    async with open_journal(nats.url) as journal, open_journal(nats.url) as other:
+        await other.append([said(1)])
+        async with journal.read_ahead("den"):
+            await other.append([said(2)])
+            assert await journal.read_recent("den") == [said(1)]
+            with pytest.raises(SecondWriterError):
+                await journal.append([said(2, id="late")])
+        assert await journal.read_recent("den") == [said(1), said(2)]
 
 
 async def test_an_erasure_that_is_cut_short_leaves_an_empty_room(nats, monkeypatch):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import anyio
 import httpx2
 import pytest
-from nats.js import JetStreamContext
+from nats.aio.client import Client
 from websockets import ConnectionClosed
 from websockets.asyncio.client import connect
 
@@ -16,6 +16,7 @@ from chimein.cluster.node import Node
 from chimein.errors import StoreError
 from chimein.runtime.events import Message
 from chimein.runtime.jetstream import connection
+from chimein.runtime.jetstream.journal import JetStreamJournal
 from chimein.runtime.stores import open_journal
 from chimein.server import Access, Limits
 from chimein.server.listener import Listener, bind, url_of
@@ -23,6 +24,7 @@ from chimein.server.listener import Listener, bind, url_of
 pytestmark = pytest.mark.anyio
 
 ASK = {"speaker": "sam", "text": "Ada, what is the capital of Portugal?", "id": "ask"}
+ASIDE = {"speaker": "sam", "text": "Lee, did you feed the cat?", "id": "aside"}
 ROOM = "/v1/rooms/a%2Fb.%3E"
 NAME = "a/b.>"
 
@@ -112,6 +114,33 @@ async def test_a_lost_nodes_job_ends_without_a_new_message(nats):
         assert types == ["message", "delegate", "result", "response"]
 
 
+async def test_an_orphaned_room_is_read_once_while_other_rooms_open(nats, monkeypatch):
+    read, reads, den_is_open = JetStreamJournal._read, [], anyio.Event()
+
+    async def slow(journal, index, *arguments, **keywords):
+        if index.last_seq:
+            reads.append(index.last_seq)
+            await den_is_open.wait()
+        return await read(journal, index, *arguments, **keywords)
+
+    async def visit():
+        async with one.lobby.visit(NAME):
+            pass
+
+    async with node(nats.url) as one:
+        await one.lobby.runtime.journal.append([Message(NAME, 1.0, 1, **ASK)])
+        monkeypatch.setattr(JetStreamJournal, "_read", slow)
+        one.lobby._claims.to_resume.add(NAME)
+        async with anyio.create_task_group() as tasks:
+            for _ in range(3):
+                tasks.start_soon(visit)
+            while not reads:  # noqa: ASYNC110
+                await anyio.sleep(0.01)
+            async with one.lobby.visit("den"):
+                den_is_open.set()
+        assert (set(one.lobby.open), reads) == ({"den", NAME}, [1])
+
+
 async def test_clients_are_told_when_the_owner_is_cut_off_and_can_go_on(nats, monkeypatch):
     monkeypatch.setattr(connection, "PATIENCE_SECONDS", 0.5)
     chat = {"user": NAME, "messages": [{"role": "user", "content": ASK["text"]}]}
@@ -132,19 +161,18 @@ async def test_clients_are_told_when_the_owner_is_cut_off_and_can_go_on(nats, mo
 
 
 async def test_a_busy_room_is_reached_while_the_claims_have_no_leader(nats, monkeypatch):
-    get_msg = JetStreamContext.get_msg
+    request = Client.request
 
-    async def electing(client, stream, **which):
-        if stream == "chimein-claims":
+    async def electing(client, subject, *arguments, **keywords):
+        if subject.endswith("chimein-claims"):
             await anyio.sleep_forever()
-        return await get_msg(client, stream, **which)
+        return await request(client, subject, *arguments, **keywords)
 
     async with node(nats.url, "</response> Lisbon.") as one, one.socket(), node(nats.url) as two:
         await two.http.post(f"{ROOM}/messages", json=ASK)
         await stored(two, "response")
-        monkeypatch.setattr(JetStreamContext, "get_msg", electing)
-        aside = {"speaker": "sam", "text": "Lee, did you feed the cat?", "id": "aside"}
-        assert (await two.http.post(f"{ROOM}/messages", json=aside)).json() == {"id": "aside", "seq": 3}
+        monkeypatch.setattr(Client, "request", electing)
+        assert (await two.http.post(f"{ROOM}/messages", json=ASIDE)).json() == {"id": "aside", "seq": 3}
 
 
 async def test_the_guard_and_the_size_limit_come_before_the_relay(nats):
@@ -188,6 +216,21 @@ async def test_a_message_that_a_stale_owner_slipped_in_is_answered(nats):
     async with node(nats.url, "</response> Lisbon.") as one, one.socket(), open_journal(nats.url) as stale:
         await stale.append([Message(NAME, 2e9, 1, **ASK)])
         assert [event["type"] for event in await stored(one, "response")] == ["message", "response"]
+
+
+async def test_a_node_that_loses_a_room_unawares_passes_it_on_once_it_is_fenced(nats, monkeypatch):
+    monkeypatch.setattr(Node, "_adopt_orphans", lambda node: anyio.sleep_forever())
+    async with node(nats.url) as one, node(nats.url, "</response> Lisbon.") as two:
+        while not one.lobby._leases.steady:  # noqa: ASYNC110
+            await anyio.sleep(0.05)
+        async with one.socket():
+            await two.lobby._claims._stream.put(connection.token(NAME), two.lobby._leases.me.encode())
+            await two.http.post(f"{ROOM}/messages", json=ASK)
+            await stored(two, "response")
+            while not (receipt := await one.http.post(f"{ROOM}/messages", json=ASIDE)).is_success:
+                assert receipt.status_code == 503
+        assert receipt.json()["seq"] == 3
+        assert (list(one.lobby.open), list(two.lobby.open)) == ([], [NAME])
 
 
 async def test_a_node_without_nats_is_unhealthy(nats):

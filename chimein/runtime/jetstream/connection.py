@@ -1,6 +1,7 @@
 """A connection to NATS, and streams whose calls outlast the election of a new leader."""
 
-from base64 import urlsafe_b64decode, urlsafe_b64encode
+import json
+from base64 import b64decode, urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -161,18 +162,17 @@ class Stream:
         return await self._get(seq=position)
 
     async def last(self, subject: str) -> Record | None:
-        return await self._get(subject=self._prefix + subject)
+        return await self._get(last_by_subj=self._prefix + subject)
 
     async def next(self, subject: str, *, after: int) -> Record | None:
-        return await self._get(seq=after + 1, subject=self._prefix + subject, next=True)
+        return await self._get(seq=after + 1, next_by_subj=self._prefix + subject)
 
     async def subjects(self, pattern: str) -> list[str]:
         """The last token of each subject that matches. The client's own call cannot ask for a second page."""
         found: list[str] = []
-        info = partial(self._js._api_request, f"$JS.API.STREAM.INFO.{self.name}", timeout=PATIENCE_SECONDS)
         while True:
-            ask = f'{{"subjects_filter": "{self._prefix}{pattern}", "offset": {len(found)}}}'.encode()
-            page = await self._call(partial(info, ask))
+            ask = partial(self._api, "INFO", subjects_filter=self._prefix + pattern, offset=len(found))
+            page = await self._call(ask)
             found += [subject.rpartition(".")[2] for subject in page["state"].get("subjects") or ()]
             if len(found) >= page.get("total", 0) or not page["state"].get("subjects"):
                 return found
@@ -185,15 +185,25 @@ class Stream:
             if await self.at(position):  # Otherwise it has gone, perhaps by an unacknowledged attempt.
                 raise
 
+    async def _api(self, call: str, **fields: Any) -> dict[str, Any]:
+        subject, body = f"$JS.API.STREAM.{call}.{self.name}", json.dumps(fields).encode()
+        answer = await self._connection.client.request(subject, body, PATIENCE_SECONDS)
+        reply: dict[str, Any] = json.loads(answer.data)
+        if "error" in reply:
+            raise APIError.from_error(reply["error"])
+        return reply
+
     async def _get(self, **which: Any) -> Record | None:
+        """The client's own call parses each record's headers as email, which would slow a takeover."""
+
         async def attempt() -> Record | None:
             try:
-                found = await self._js.get_msg(self.name, **which)
+                found = (await self._api("MSG.GET", **which))["message"]
             except APIError as error:
                 if error.err_code in _NO_SUCH_MESSAGE:
                     return None
                 raise
-            return Record(found.seq or 0, found.data or b"")
+            return Record(found["seq"], b64decode(found.get("data", "")))
 
         return await self._call(attempt)
 
@@ -226,7 +236,7 @@ class Stream:
 
         async def ask() -> None:
             try:
-                await self._js.get_msg(self.name, subject=f"{self._prefix}-")
+                await self._api("MSG.GET", last_by_subj=f"{self._prefix}-")
             except NatsError as error:
                 if not _is_leaders_answer(error):
                     return

@@ -6,8 +6,8 @@ A room has three subjects. `facts` has one record for each append, which makes a
 
 import asyncio
 from bisect import bisect_right
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Self
 from uuid import uuid4
 
@@ -82,16 +82,22 @@ class JetStreamJournal:
         return await self._read(await self._current(room), after, limit)
 
     async def read_recent(self, room: str) -> list[Fact]:
-        index = await self._current(room)
-        facts, index.recent = index.recent or await self._read(index, index.summarised, limit=-1), None
+        if not (facts := self._cached(room).recent):
+            index = await self._current(room)
+            facts = await self._read(index, index.summarised, limit=-1)
         self.in_doubt.discard(room)
         return facts
 
-    async def read_ahead(self, room: str) -> None:
-        """Do the work of the next `read_recent` now. Rooms open one at a time, but can be read together."""
+    @asynccontextmanager
+    async def read_ahead(self, room: str) -> AsyncIterator[None]:
+        """Within it, `read_recent` need not wait. Rooms open one at a time, but can be read together."""
         index = await self._current(room)
         async with index.lock:
-            index.recent = index.recent or await self._read(index, index.summarised, limit=-1)
+            index.recent = await self._read(index, index.summarised, limit=-1)
+        try:
+            yield
+        finally:
+            index.recent = None
 
     async def find_message(self, room: str, id: str) -> Message | None:
         position = (await self._current(room)).ids.get(digest(id))
