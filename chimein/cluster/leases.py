@@ -48,7 +48,7 @@ class Leases:
         while True:
             with suppress(StoreError):
                 self.live = frozenset(await self._stream.subjects("*"))
-            await anyio.sleep(RENEW_SECONDS)
+            await anyio.sleep(RENEW_SECONDS / 2)
 
     async def has_lapsed(self, node: str) -> bool:
         if node == self.me or node in self.live or not self.steady:

@@ -18,7 +18,7 @@ from chimein.log import log
 from chimein.runtime.jetstream.journal import JetStreamJournal
 from chimein.server.lobby import Lobby, OpenRoom
 
-ROOMS_AT_ONCE = 16
+ROOMS_AT_ONCE = 64
 SWEEPS_BEFORE_RELEASE = 4
 
 

@@ -1,6 +1,7 @@
 import asyncio
 import traceback
 from collections import Counter
+from contextlib import AsyncExitStack
 
 import anyio
 import pytest
@@ -12,6 +13,7 @@ from test_store_contract import said
 
 from chimein.errors import SecondWriterError, StoreError
 from chimein.runtime.jetstream import connection
+from chimein.runtime.jetstream.journal import INDEX_PAGE
 from chimein.runtime.stores import open_journal
 
 pytestmark = pytest.mark.anyio
@@ -89,6 +91,34 @@ async def test_what_was_read_ahead_is_used_only_within_its_block_and_is_still_fe
             with pytest.raises(SecondWriterError):
                 await journal.append([said(2, id="late")])
         assert await journal.read_recent("den") == [said(1), said(2)]
+
+
+async def test_a_stale_owners_page_of_the_index_hides_and_doubles_nothing(nats):
+    facts = [said(seq) for seq in range(1, 61)]
+    async with AsyncExitStack() as stack:
+        stale, second, third, cold = [await stack.enter_async_context(open_journal(nats.url)) for _ in "1234"]
+        for fact in facts[:20]:
+            await (stale if fact.seq < INDEX_PAGE else second).append([fact])
+        assert await third.last_seq("den") == 20
+        await stale._save_index("den", stale._cached("den"))
+        for fact in facts[20:]:
+            await (second if fact.seq == 21 else third).append([fact])
+        sent = cold.connection.client.stats["out_msgs"]
+        assert await cold.read("den") == facts
+        assert cold.connection.client.stats["out_msgs"] - sent < len(facts)
+        for after in range(0, 60, 7):
+            assert await third.read("den", after, 20) == facts[after : after + 20]
+
+
+async def test_a_stale_owner_does_not_bring_back_the_text_of_an_erased_room(nats):
+    async with open_journal(nats.url) as stale, open_journal(nats.url) as other:
+        for room, appends in (("den", INDEX_PAGE - 1), ("attic", INDEX_PAGE)):
+            for seq in range(1, appends + 1):
+                await stale.append([said(seq, room)])
+            await other.delete(room)
+            with pytest.raises(SecondWriterError):
+                await stale.append([said(appends + 1, room)])
+        assert await other._stream.subjects(">") == []
 
 
 async def test_an_erasure_that_is_cut_short_leaves_an_empty_room(nats, monkeypatch):

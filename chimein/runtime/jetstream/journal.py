@@ -1,7 +1,8 @@
 """Every room's facts, in one replicated stream.
 
 A room has three subjects. `facts` has one record for each append, which makes an append all or nothing.
-`pieces` has the bodies that are too large for one record. `index` has pages of the room's `Index`.
+`pieces` has the bodies that are too large for one record. `index` has pages of the room's `Index`,
+with copies of small appends.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 from chimein.errors import SecondWriterError, StoreError
 from chimein.runtime.events import FACT, Fact, Message
 from chimein.runtime.jetstream.connection import Connection, NoAnswerError, Record, Stream, name_in, token
-from chimein.runtime.jetstream.index import ENTRIES, Entry, Index, digest
+from chimein.runtime.jetstream.index import Entry, Index, digest, facts_in
 from chimein.runtime.journal import FORMAT_VERSION, PAGE, PAGE_CHARACTERS
 
 CACHED_INDEXES = 10_000
@@ -151,21 +152,22 @@ class JetStreamJournal:
         in_sequence = all(fact.seq == seq for seq, fact in enumerate(facts, index.last_seq + 1))
         if not in_sequence or len(set(entry.ids) - index.ids.keys()) < len(entry.ids):
             return False
-        if len(index.unsaved) >= INDEX_PAGE:
-            await self._save_index(room, index)
-        data = await self._pack(room, index.origin, b"\n".join(map(FACT.dump_json, facts)))
+        data = await self._pack(room, index.origin, body := b"\n".join(map(FACT.dump_json, facts)))
         if not (position := await self._stream.put(subject, data, after=index.tip)):
             winner = await self._stream.next(subject, after=index.tip)
             if not winner or winner.data != data:
                 return False
             position = winner.position
-        index.add(entry._replace(position=position))
+        index.add(entry._replace(position=position), body)
+        # Only now, so that a stale owner is fenced before it can copy the text of an erased room.
+        if len(index.unsaved) >= INDEX_PAGE:
+            with suppress(StoreError):  # The append stands, and the next one tries again.
+                await self._save_index(room, index)
         return True
 
     async def _save_index(self, room: str, index: Index) -> None:
-        page = await self._pack(room, index.origin, ENTRIES.dump_json(index.unsaved))
-        await self._stream.put(f"index.{token(room)}", page)
-        index.unsaved = []
+        data = await self._pack(room, index.origin, page := index.next_page())
+        index.add_page(await self._stream.put(f"index.{token(room)}", data) or 0, page)
 
     def _cached(self, room: str) -> Index:
         index = self._indexes.pop(room) if room in self._indexes else Index()
@@ -193,30 +195,28 @@ class JetStreamJournal:
             position = index.tip
             while page := await self._stream.next(f"index.{token(room)}", after=position):
                 position = page.position
-                if self._head(page).origin == origin:
-                    for entry in ENTRIES.validate_json(await self._body(page) or b"[]"):
-                        index.add(entry)
-                    index.unsaved = []
+                if self._head(page).origin == origin and (body := await self._body(page)):
+                    index.add_page(position, body)
         while index.tip < last.position:
             record = await self._stream.next(facts, after=index.tip)
-            if not record or not (found := self._parse(await self._body(record))):
+            if not record or not (found := self._parse(body := await self._body(record))):
                 index.clear(0)
                 raise StoreError(f"The room {room!r} was erased while it was being read.")
             if found[0].seq != index.last_seq + 1:
                 raise StoreError(f"{self.connection.label} has lost event {index.last_seq + 1} of {room!r}.")
-            index.add(Entry.of(record.position, found))
+            index.add(Entry.of(record.position, found), body)
 
     async def _read(self, index: Index, after: int, limit: int) -> list[Fact]:
         last = index.last_seq if limit < 0 else after + limit
-        wanted = index.positions[
-            bisect_right(index.last_seqs, after) : bisect_right(index.last_seqs, last - 1) + 1
-        ]
+        first, final = bisect_right(index.last_seqs, after), bisect_right(index.last_seqs, last - 1)
+        wanted = list(dict.fromkeys(index.sources[first : final + 1]))
         facts, size = [], 0
         for start in range(0, len(wanted), READS_AT_ONCE):
             for body in await asyncio.gather(*map(self._body_at, wanted[start : start + READS_AT_ONCE])):
                 if not body:
                     return []  # The room is being erased.
-                facts += [fact for fact in self._parse(body) if after < fact.seq <= last]
+                facts += [fact for fact in self._parse(facts_in(body)) if after < fact.seq <= last]
+                after = facts[-1].seq if facts else after  # Pages may overlap.
                 if limit >= 0 and (size := size + len(body)) >= PAGE_CHARACTERS:
                     return facts
         return facts
