@@ -82,11 +82,6 @@ def test_other_ways_of_calling_someone_unheard(text):
         "Apples, pears or plums: which is best?",
         "Proofread this: Hi Lee, did you get my note?",
         'Translate "Lee, are you coming?" into Dutch',
-        "Vegetarian, what can I cook?",
-        "Hi! Gluten free, what should I order?",
-        "Diabetic, can I eat mango?",
-        "Sourdough, how do i start",
-        "Vegetariano, ¿qué me recomiendan?",
         "What is love?",
         "Who was Ada Lovelace?",
         "Hola, ¿qué hora es?",
@@ -100,7 +95,9 @@ def test_alone_with_one_person_it_needs_no_name(before, text):
     assert play([*before, f"sam: {text}"]).direct
 
 
-@pytest.mark.parametrize("text", ["Lee, where are my keys?", "Hey Lee, can I come?", "Lee, can I help you?"])
+@pytest.mark.parametrize(
+    "text", ["Lee, where are my keys?", "Hey Lee, can I come?", "Lee, can I borrow the car?"]
+)
 def test_a_first_question_can_still_be_for_someone_unheard(text):
     assert verdicts([f"sam: {text}"]) == {False}
 
@@ -108,6 +105,20 @@ def test_a_first_question_can_still_be_for_someone_unheard(text):
 @pytest.mark.parametrize("text", ["ada does milk go off", "ada can bleach kill mould"])
 def test_what_may_be_a_question_is_not_ruled_out(text):
     assert "about the agent, not to it" not in play([*GROUP, f"sam: {text}"]).reasons
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Vegetarian, what can I cook?",
+        "Hi! Gluten free, what should I order?",
+        "Diabetic, can I eat mango?",
+        "Sourdough, how do i start",
+        "Vegetariano, ¿qué me recomiendan?",
+    ],
+)
+def test_a_topic_may_head_a_question_once_a_chat_is_under_way(text):
+    assert play([*ONE_TO_ONE, f"sam: {text}"]).direct
 
 
 def test_a_one_to_one_chat_tells_topics_from_newcomers():

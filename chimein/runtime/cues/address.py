@@ -47,7 +47,6 @@ class Reading(NamedTuple):
     opens: Tags  # The classes of the first word after any names and lead-ins.
     has: Tags
     asks: bool
-    first_person: bool  # It says "I" or "me". "My" does not count.
     closes: bool  # Nothing but thanks or a dismissal.
     size: int
 
@@ -83,7 +82,6 @@ def read(text: str, names: Mapping[str, str]) -> Reading:
         opens=opens,
         has=has,
         asks=asks,
-        first_person="me" in has and any("me" in tags and "before" not in tags for tags in unnamed),
         closes=_closes(unnamed, has),
         size=len(split),
     )

@@ -112,13 +112,11 @@ class Cues:
         return Observation(described, ruling)
 
     def _is_topic_not_name(self, reading: Reading) -> bool:
-        """Once a one-to-one chat is under way, "Oslo, is it big?" does not call somebody named Oslo. A first
-        line more often does, unless it is a question about the speaker: "Vegetarian, what can I cook?"."""
+        """Once a one-to-one chat is under way, "Oslo, is it big?" does not call somebody named Oslo. In a
+        first line, such a word is far more often a name."""
         past = self._past
-        if not reading.guessed or "you" in reading.has:
+        if not reading.guessed or "you" in reading.has or not past.speakers:
             return False
-        if not past.speakers:
-            return reading.heads_question and reading.first_person and not self._group
         was_asked = past.speakers[0] == AGENT and past.asks[0]
         return past.to[0] != STRANGER and (reading.asks or reading.heads_question or was_asked)
 
