@@ -33,7 +33,8 @@ def import_function(entry: str, folder: Path) -> Any:
 
 def model_beside(model: str | None, folder: Path) -> str | None:
     """The full path if `model` is a folder there. Otherwise it is a name."""
-    return str((folder / model).resolve()) if model and os.path.isdir(folder / model) else model
+    path = folder / os.path.expanduser(model or "")
+    return str(path.resolve()) if model and os.path.isdir(path) else model
 
 
 @cache

@@ -1,5 +1,6 @@
 """What a config file may say, and the agents and settings that it stands for."""
 
+import os
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
@@ -123,7 +124,7 @@ class Config(File):
         for name, value in settings.items():
             with self.document.blame(name):
                 if name == "weights":
-                    settings[name] = load_weights(self._folder / value)
+                    settings[name] = load_weights(self._folder / os.path.expanduser(value))
                 elif name == "voice":
                     settings[name] = VoiceSettings(**value.given(*_keywords(VoiceSettings)))
                 elif name == "decide" and ":" in value:
