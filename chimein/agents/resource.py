@@ -6,7 +6,6 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Generic, TypeVar
 
 import anyio
-from anyio.abc import TaskGroup
 
 from chimein.errors import first_cause
 from chimein.log import log
@@ -91,18 +90,3 @@ class _Holder(Generic[T]):
                 log.warning("resource_lost", error=type(first_cause(error)).__name__)
             else:
                 self._value.set_exception(error)
-
-
-@asynccontextmanager
-async def owned_tasks() -> AsyncIterator[TaskGroup]:
-    """A task group that is cancelled when the block ends, and lets the block's own error out unwrapped."""
-    raised = None
-    async with anyio.create_task_group() as tasks:
-        try:
-            yield tasks
-        except (Exception, SystemExit) as error:
-            raised = error
-        finally:
-            tasks.cancel_scope.cancel()
-    if raised:
-        raise raised

@@ -12,7 +12,6 @@ from anyio.abc import TaskGroup
 
 from chimein.agents import Agent
 from chimein.agents.agent import check_name
-from chimein.agents.resource import owned_tasks
 from chimein.engines import Engine, open_engine
 from chimein.errors import InputError, RoomClosedError
 from chimein.runtime.core import Core
@@ -61,7 +60,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
                 self.engine = await stack.enter_async_context(await open_engine(self._model, url=self._url))
             self._opening = anyio.Lock(fast_acquire=True)
             # The tasks are cancelled at the end, and each room stores what it has in hand as it stops.
-            async with owned_tasks() as self._tasks:
+            async with _owned_tasks() as self._tasks:
                 try:
                     yield self
                 finally:
@@ -104,3 +103,18 @@ class Runtime(anyio.AsyncContextManagerMixin):
             await self.journal.delete(name)
         if scrub:
             await self.journal.scrub()
+
+
+@asynccontextmanager
+async def _owned_tasks() -> AsyncIterator[TaskGroup]:
+    """A task group that is cancelled when the block ends, and lets the block's own error out unwrapped."""
+    raised = None
+    async with anyio.create_task_group() as tasks:
+        try:
+            yield tasks
+        except (Exception, SystemExit) as error:
+            raised = error
+        finally:
+            tasks.cancel_scope.cancel()
+    if raised:
+        raise raised
