@@ -8,10 +8,12 @@ import pytest
 from chimein import Agent, Delegate, Runtime, ScriptedEngine, calculator
 from chimein.agents import McpServer, tool_user
 from chimein.config import Config, load_config
+from chimein.config.beside import model_beside
 from chimein.config.delegates import DelegateConfig, McpConfig
 from chimein.config.document import MAX_BYTES
 from chimein.config.schema import AgentConfig, VoiceConfig
 from chimein.errors import InputError
+from chimein.runtime.cues import shipped_weights
 from chimein.runtime.settings import Settings, VoiceSettings
 
 HELPERS = '''
@@ -188,3 +190,13 @@ async def test_the_example_answers_in_a_live_room():
         room = await runtime.room("home", [only_bins])
         events = [event async for event in await room.say("sam", "Ada, when do the bins go out?")]
     assert ["Tuesdays" in event.text for event in events if event.type == "result"] == [True]
+
+
+def test_a_path_may_begin_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "model").mkdir()
+    (tmp_path / "weights.json").write_text(shipped_weights().to_json())
+    (path := tmp_path / "elsewhere" / "ada.yaml").parent.mkdir()
+    path.write_text("weights: ~/weights.json")
+    assert load_config(path).room_settings()["weights"] == shipped_weights()
+    assert model_beside("~/model", path.parent) == str(tmp_path / "model")
