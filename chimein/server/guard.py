@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
+from yarl import URL
 
 from chimein.errors import InputError
 from chimein.server.limits import MAX_BODY_BYTES
@@ -28,10 +30,15 @@ class Access:
     """Other sites whose pages may use the server."""
 
     def __post_init__(self) -> None:
-        for origin in self.origins:
-            scheme, _, host = origin.partition("://")
-            if scheme not in ("http", "https") or not host or {"/", "*"} & set(host):
-                raise InputError(f"An origin looks like https://example.com:8443, not {origin!r}.")
+        object.__setattr__(self, "origins", [_as_browsers_send(origin) for origin in self.origins])
+
+
+def _as_browsers_send(origin: str) -> str:
+    """In lower case and Punycode, and without a default port."""
+    with suppress(ValueError):
+        if (url := URL(origin)).scheme in ("http", "https") and url.path_qs == "/" and "*" not in origin:
+            return str(url.origin())
+    raise InputError(f"An origin looks like https://example.com:8443, not {origin!r}.")
 
 
 class Guard:
@@ -85,6 +92,6 @@ def _hostname(host: str) -> str:
 def _has_key(key: str, scope: Scope, headers: Headers) -> bool:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        return hmac.compare_digest(token.strip().encode("latin-1"), key.encode())
+        return hmac.compare_digest(token.encode("latin-1").strip(), key.encode())
     wanted = f"{KEY_SUBPROTOCOL}{key.encode().hex()}".encode()
     return any(hmac.compare_digest(offer.encode(), wanted) for offer in scope.get("subprotocols", ()))

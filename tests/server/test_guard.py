@@ -39,6 +39,17 @@ async def test_a_named_origin_is_let_in(serve):
         )
 
 
+def test_an_origin_is_read_as_a_browser_would_send_it():
+    typed = ["HTTPS://App.Example:443/", "http://bücher.example:8080"]
+    assert Access(origins=typed).origins == ["https://app.example", "http://xn--bcher-kva.example:8080"]
+
+
+async def test_a_key_may_be_in_any_script(serve):
+    async with serve(access=Access("ключ à")) as server:
+        reply = await server.http.get("/v1/rooms", headers={"authorization": "Bearer ключ à".encode()})
+        assert reply.status_code == 200
+
+
 async def test_a_key_guards_all_but_the_page_and_health(serve):
     async with serve(access=Access("s3cret")) as server:
         for path in ("/v1/rooms", "/v1/rooms/den/events", "/v1/models", "/metrics"):
@@ -68,7 +79,7 @@ def test_a_port_in_use_is_named():
             bind("127.0.0.1", port, Access())
 
 
-@pytest.mark.parametrize("origin", ["*", "example.com", "https://example.com/", "null"])
+@pytest.mark.parametrize("origin", ["*", "example.com", "https://example.com/app", "null"])
 def test_an_origin_must_be_one_site(origin):
     with pytest.raises(InputError, match="origin"):
         Access(origins=[origin])

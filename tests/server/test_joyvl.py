@@ -52,6 +52,16 @@ async def test_text_alone_is_taken_with_its_names_and_without_old_history(serve)
         assert [e["speaker"] for e in await server.events() if e["type"] == "message"] == ["sam", "kim"]
 
 
+async def test_refused_frames_are_not_counted(serve, monkeypatch):
+    async with serve() as server:
+        await step(server, user())
+        with monkeypatch.context() as patch:
+            patch.setattr("chimein.server.limits.Allowance.take", lambda _: False)
+            reply = await server.http.post("/v1/chat/completions", json={"messages": [user(frames=3)]})
+        assert reply.status_code == 429
+        assert (await step(server, user()))[1]["frame_index"] == 2
+
+
 async def test_the_session_is_the_first_that_is_named(serve):
     async with serve() as server:
         headers, body = {"x-streaming-session": "a", "x-session-id": "b"}, {"session_id": "c", "user": "d"}

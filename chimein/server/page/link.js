@@ -9,7 +9,8 @@ const hex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2,
 const address = (room, rest = "") => new URL(`v1/rooms/${encodeURIComponent(room)}${rest}`, location.href);
 
 export async function describe(room, key) {
-  const reply = await fetch(address(room), { headers: key ? { authorization: `Bearer ${key}` } : {} });
+  const bytes = String.fromCharCode(...new TextEncoder().encode(key)); // A header holds bytes, not text.
+  const reply = await fetch(address(room), { headers: key ? { authorization: `Bearer ${bytes}` } : {} });
   const body = await reply.json();
   if (!reply.ok) throw Object.assign(new Error(body.error.message), { code: reply.status });
   return body;
