@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM, DynamicCache
 from benchmarks.common import SMALL_MODEL, Rows, always_silent, chatter, cost, seconds_until
 from chimein import Agent, Runtime
 from chimein.engines.embedded import TransformersEngine
-from chimein.engines.embedded.forward import Forward
+from chimein.engines.embedded.packed import PackedForward
 from chimein.engines.embedded.weights import load_weights
 from chimein.engines.token_level import common_prefix
 
@@ -29,7 +29,7 @@ class Bare:
     """Keeps up with a prompt, timing only the pass over its new tokens."""
 
     def __init__(self) -> None:
-        self._forward = Forward(load_weights(SMALL_MODEL, "cpu", None))
+        self._forward = PackedForward(load_weights(SMALL_MODEL, "cpu", None))
         self._stock: Any = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32)
         self._cache, self._stock_cache = self._forward.new_cache(), DynamicCache()
 

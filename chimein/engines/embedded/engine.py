@@ -9,14 +9,16 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from chimein.engines.base import Request
-from chimein.engines.embedded.forward import Forward
+from chimein.engines.embedded.packed import PackedForward, can_pack
 from chimein.engines.embedded.scheduler import Job, Scheduler
+from chimein.engines.embedded.stock import StockForward
 from chimein.engines.embedded.weights import load_weights
 from chimein.engines.token_level import EmitIds, TokenEngine, load_template
 from chimein.errors import EngineError
 from chimein.prompts.template import ChatTemplate
 
 DEFAULT_CACHE_BYTES = 3 * 2**30
+CPU_STEP_TOKENS, GPU_STEP_TOKENS = 64, 1024
 
 
 class TransformersEngine(TokenEngine):
@@ -35,10 +37,9 @@ class TransformersEngine(TokenEngine):
         if cache_bytes is None:
             on_cuda = model.device.type == "cuda"
             cache_bytes = torch.cuda.mem_get_info(model.device)[0] // 2 if on_cuda else DEFAULT_CACHE_BYTES
-        step_tokens = 64 if model.device.type == "cpu" else 2048
-        self.scheduler = Scheduler(
-            Forward(model.train(False)), self.usage, cache_bytes=cache_bytes, step_tokens=step_tokens
-        )
+        step_tokens = CPU_STEP_TOKENS if model.device.type == "cpu" else GPU_STEP_TOKENS
+        forward = (PackedForward if can_pack(model) else StockForward)(model.train(False))
+        self.scheduler = Scheduler(forward, self.usage, cache_bytes=cache_bytes, step_tokens=step_tokens)
 
     @classmethod
     def load(

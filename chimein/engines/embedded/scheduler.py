@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from chimein.engines.base import Priority, Usage
-from chimein.engines.embedded.forward import Cache, Forward
+from chimein.engines.embedded.forward import MAX_BATCH, Cache, Forward
 from chimein.engines.token_level import common_prefix
 
-MAX_BATCH = 32
 # A new conversation looks for a shared preamble among this many recent ones, and copies it if that saves
 # at least MIN_BORROWED tokens.
 DONORS, MIN_BORROWED = 8, 32

@@ -1,5 +1,7 @@
 """Loading a model's weights in the form that runs fastest on the device."""
 
+import ctypes
+import platform
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -7,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
-from chimein.engines.embedded.forward import can_pack
+from chimein.engines.embedded.packed import can_pack
 from chimein.engines.token_level import cannot_load
 
 # The row count that oneDNN lays weights out for. Any other count works too.
@@ -75,6 +77,9 @@ def _prepack(model: nn.Module, dtype: torch.dtype) -> None:
     names = [name for name, module in model.named_modules() if type(module) is nn.Linear]
     with ThreadPoolExecutor(min(torch.get_num_threads(), PACKING_THREADS)) as pool:
         list(pool.map(replace, names))
+    if platform.libc_ver()[0] == "glibc":
+        # It would hold on to the memory of the wide copies, which is 1 GB for the default model.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _fits_in_half(weight: Tensor) -> bool:
