@@ -1,98 +1,137 @@
 """The embedded engine beside transformers' `generate`, on the default model for this machine.
 
-With CHIMEIN_SEEDED=1 the model is built from a config with seeded weights, for machines with no downloads.
+With CHIMEIN_SEEDED=1, the model has the shape of the default for GPUs, and seeded weights.
 """
 
 import gc
 import os
 import time
-from functools import partial
+from dataclasses import dataclass
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen3Config, TokenizersBackend
+from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 
 from benchmarks.common import Rows, chatter, rate
+from benchmarks.seeded import QWEN3_4B, save_with_tokenizer, seeded_model
 from chimein import open_engine
 from chimein.engines import CPU_MODEL, GPU_MODEL, Request
 from chimein.engines.token_level import TokenEngine
 
-ROOMS = 16
+ROOMS, LONG_PROMPT = 16, 1000
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def _prompts(tokenizer: Any) -> list[list[int]]:
-    asks = [f"{speaker}: {text[:80]}\nWrite a long story about that." for speaker, text in chatter(ROOMS)]
-    chats = ([{"role": "user", "content": ask}] for ask in asks)
-    return [tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"] for chat in chats]
+@dataclass
+class Workload:
+    prompts: list[list[int]]
+    long_prompt: list[int]
+    tokens: int
 
 
-async def _ours(model: str, prompts: list[list[int]], tokens: int) -> tuple[float, float]:
-    """Tokens a second after the first for one room, and for all rooms with their prompts included."""
-    async with await open_engine(model, backend="transformers") as engine:
-        assert isinstance(engine, TokenEngine)
-        stamps: list[float] = []
+class Stamps(list[float]):
+    """When each token came. It is also a streamer for `generate`, whose first call is for the prompt."""
 
-        async def generate(ids: list[int]) -> None:
-            request = Request([], max_tokens=tokens)
-            await engine.continue_ids(request, ids, lambda _: stamps.append(time.perf_counter()))
-
-        await engine.next_logprobs(Request([]), prompts[-1], [0])
-        await generate(prompts[0])
-        alone = (len(stamps) - 1) / (stamps[-1] - stamps[0])
-        stamps.clear()
-        began = time.perf_counter()
-        await anyio.gather(*map(generate, prompts))
-        return alone, len(stamps) / (time.perf_counter() - began)
-
-
-class _Stamps(list[float]):
     def put(self, ids: Any) -> None:
         self.append(time.perf_counter())
 
     def end(self) -> None:
         pass
 
+    @property
+    def decode(self) -> float:
+        return (len(self) - 2) / (self[-1] - self[1])
 
-def _stock(model: str, dtype: torch.dtype, prompts: list[list[int]], tokens: int) -> tuple[float, float]:
-    """One room at a time, so a few rooms give the rate for all."""
-    loaded: Any = AutoModelForCausalLM.from_pretrained(model, dtype=dtype)
-    generate = partial(loaded.to(DEVICE).generate, do_sample=False)
-    generate(torch.tensor(prompts[-1:], device=DEVICE), max_new_tokens=2)
-    rounds = [_Stamps() for _ in prompts]
-    for ids, stamps in zip(prompts, rounds, strict=True):
-        generate(torch.tensor([ids], device=DEVICE), max_new_tokens=tokens, streamer=stamps)
-    # The first stamp is the prompt's, and the second the first token's.
-    alone = max((len(stamps) - 2) / (stamps[-1] - stamps[1]) for stamps in rounds)
-    return alone, sum(len(stamps) - 1 for stamps in rounds) / sum(s[-1] - s[0] for s in rounds)
+    @property
+    def overall(self) -> float:
+        return (len(self) - 1) / (self[-1] - self[0])
 
 
-def _seeded(folder: str) -> str:
-    """A model of Qwen3-0.6B's shape, with a tokenizer of single bytes."""
-    vocabulary = {byte: index for index, byte in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}
-    bytewise = Tokenizer(models.BPE(vocabulary, []))
-    bytewise.pre_tokenizer, bytewise.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
-    template = "{% for message in messages %}{{ message.content }}\n{% endfor %}"
-    TokenizersBackend(tokenizer_object=bytewise, chat_template=template).save_pretrained(folder)
-    torch.manual_seed(0)
-    shape = {"hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 28}
-    config = Qwen3Config(**shape, num_attention_heads=16, num_key_value_heads=8, tie_word_embeddings=True)
-    AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
-    return folder
+def _workload(tokenizer: Any, tokens: int) -> Workload:
+    def prompt(text: str) -> list[int]:
+        chat = [{"role": "user", "content": f"{text}\nWrite a long story about that."}]
+        return tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+
+    lines = [f"{speaker}: {text[:80]}" for speaker, text in chatter(400)]
+    return Workload(list(map(prompt, lines[:ROOMS])), prompt("\n".join(lines))[-LONG_PROMPT:], tokens)
+
+
+async def _ours(engine: TokenEngine, prompts: list[list[int]], tokens: int) -> Stamps:
+    stamps, request = Stamps([time.perf_counter()]), Request([], max_tokens=tokens)
+    await anyio.gather(*(engine.continue_ids(request, ids, stamps.put) for ids in prompts))
+    return stamps
+
+
+def _stock(model: Any, ids: list[int], tokens: int, **options: Any) -> Stamps:
+    stamps, prompt = Stamps(), torch.tensor([ids], device=DEVICE)
+    model.generate(prompt, max_new_tokens=tokens, do_sample=False, streamer=stamps, **options)
+    return stamps
+
+
+def _stock_batched(model: Any, work: Workload) -> float:
+    """transformers' continuous batching. Its second call is timed, so that setting up is left out."""
+    options = {
+        "generation_config": GenerationConfig(max_new_tokens=work.tokens, do_sample=False, eos_token_id=-1),
+        "continuous_batching_config": ContinuousBatchingConfig(
+            num_blocks=2 * ROOMS, max_batch_tokens=1024, allow_block_sharing=False
+        ),
+        "persistent_manager": True,
+    }
+    model.generate_batch(work.prompts, **options)
+    began = time.perf_counter()
+    outputs = model.generate_batch(work.prompts, **options)
+    seconds = time.perf_counter() - began
+    model.destroy_cached_continuous_batching_manager()
+    return sum(len(output.generated_tokens) for output in outputs.values()) / seconds
+
+
+def _fastest_stock(name: str, work: Workload) -> Any:
+    """Only one is loaded at a time, to spare memory."""
+
+    def load(dtype: torch.dtype) -> Any:
+        gc.collect()
+        return AutoModelForCausalLM.from_pretrained(name, dtype=dtype).to(DEVICE)
+
+    def speed(dtype: torch.dtype) -> float:
+        _stock(model := load(dtype), work.prompts[-1], 2)
+        return _stock(model, work.prompts[0], 10).decode
+
+    return load(max((torch.bfloat16, torch.float16, torch.float32), key=speed))
+
+
+async def _measure(name: str, quick: bool) -> Rows:
+    work = _workload(AutoTokenizer.from_pretrained(name), 24 if quick else 40)
+    stock, rounds = _fastest_stock(name, work), work.prompts[: 2 if quick else 3]
+    unit, rows = f"tokens/s; the peer is in {stock.dtype}", {}
+    async with await open_engine(name, backend="transformers") as engine:
+        assert isinstance(engine, TokenEngine)
+        await _ours(engine, work.prompts[-1:], 2)
+        _stock(stock, work.prompts[-1], 2)
+        pairs = [(await _ours(engine, [ids], work.tokens), _stock(stock, ids, work.tokens)) for ids in rounds]
+        alone, peer_alone = (median(stamps.decode for stamps in side) for side in zip(*pairs, strict=True))
+        together = (await _ours(engine, work.prompts, work.tokens)).overall
+        rows["decode"] = rate(alone, peer_alone, unit)
+        # The peer takes one room at a time, so a few rooms give its rate for all.
+        rows["many_rooms"] = rate(together, median(peer.overall for _, peer in pairs), unit)
+        if quick:
+            return rows
+        ours = await _ours(engine, [work.long_prompt], work.tokens)
+        rows["decode: long prompt"] = rate(
+            ours.decode, _stock(stock, work.long_prompt, work.tokens).decode, unit
+        )
+    rows["many_rooms: peer batches"] = rate(together, _stock_batched(stock, work), unit)
+    if DEVICE == "cuda":  # With a static cache, `generate` compiles the model on its first calls.
+        runs = [_stock(stock, rounds[0], work.tokens, cache_implementation="static") for _ in range(4)]
+        rows["decode: peer compiled"] = rate(alone, runs[-1].decode, unit)
+    return rows
 
 
 def run(quick: bool) -> Rows:
     with TemporaryDirectory() as folder:
-        model = CPU_MODEL if DEVICE == "cpu" else GPU_MODEL
-        model = _seeded(folder) if os.environ.get("CHIMEIN_SEEDED") else model
-        prompts, tokens = _prompts(AutoTokenizer.from_pretrained(model)), 16 if quick else 40
-        ours = anyio.run(_ours, model, prompts, tokens)
-        peers = []
-        for dtype in (torch.bfloat16, torch.float32):
-            peers.append(_stock(model, dtype, prompts[: 1 if quick else 2], tokens))
-            gc.collect()
-    decode, many_rooms = (max(column) for column in zip(*peers, strict=True))
-    return {"decode": rate(ours[0], decode, "tokens/s"), "many_rooms": rate(ours[1], many_rooms, "tokens/s")}
+        name = CPU_MODEL if DEVICE == "cpu" else GPU_MODEL
+        if os.environ.get("CHIMEIN_SEEDED"):
+            name = save_with_tokenizer(seeded_model("qwen3", torch.bfloat16, DEVICE, **QWEN3_4B), folder)
+        return anyio.run(_measure, name, quick)

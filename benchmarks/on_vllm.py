@@ -10,10 +10,10 @@ import sys
 import time
 from statistics import median
 from typing import Any
+from urllib.request import urlopen
 from uuid import uuid4
 
 import anyio
-import httpx2
 
 from benchmarks.common import Rows, always_silent, chatter, cost, seconds_until
 from benchmarks.peers import ask_peer
@@ -43,7 +43,8 @@ def _engine_seconds(url: str) -> float:
     """The server's total time in prefill and decode, once it is idle."""
     while True:
         time.sleep(0.3)
-        metrics = httpx2.get(url.removesuffix("/").removesuffix("/v1") + "/metrics").text
+        with urlopen(url.removesuffix("/").removesuffix("/v1") + "/metrics") as reply:
+            metrics = reply.read().decode()
 
         def total(name: str, metrics: str = metrics) -> float:
             return sum(map(float, re.findall(rf"^vllm:{name}\{{.*\}} (\S+)$", metrics, re.MULTILINE)))
@@ -140,10 +141,12 @@ async def _first_word(engine: TokenEngine, url: str, rounds: int) -> Rows:
 async def _run(url: str, quick: bool) -> Rows:
     async with await open_engine(url=url, backend="vllm") as engine:
         assert isinstance(engine, TokenEngine)
-        lines = chatter(20 if quick else 40)
+        lengths = (20,) if quick else (40, 130)  # The longest has a summary.
+        costs = {count: await _room_cost(engine, url, chatter(count), "blend") for count in lengths}
         return {
-            "room_cost": await _room_cost(engine, url, lines, "blend"),
-            "silent_turn": await _room_cost(engine, url, lines[: len(lines) // 2], always_silent),
+            **{f"room_cost: {count} messages": row for count, row in costs.items()},
+            "room_cost": costs[lengths[-1]],
+            "silent_turn": await _room_cost(engine, url, chatter(lengths[0] // 2), always_silent),
             **await _first_word(engine, url, 3 if quick else len(QUESTIONS)),
         }
 
