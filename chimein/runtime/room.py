@@ -71,7 +71,7 @@ class Room:
         # Bounded by their sources: one turn's token limit, the cap on jobs, and the check in `signal`.
         self._inputs: list[Input] = []
         self._unsaved: list[Event | Effect] = []
-        self._work: dict[int | str, anyio.TaskHandle[None]] = {}
+        self._work: dict[int | str, anyio.CancelScope] = {}
         # Each reader, with the `seq` of the message that it follows (0 for the whole room). The references
         # are weak, so that a reader whom nobody holds costs nothing.
         self._readers: dict[ref[Subscription], int] = {}
@@ -330,16 +330,19 @@ class Room:
 
     def _spawn(self, key: int | str, work: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
-            if self._work.get(key) is task:  # Otherwise it was stopped before it began.
-                await work()
-            if self._work.get(key) is task:
+            with scope:
+                if not scope.cancel_called:
+                    await work()
+            if self._work.get(key) is scope:
                 del self._work[key]
 
-        task = self._work[key] = self._tasks.start_soon(run, name=self.name)
+        # The task's own handle would form a reference cycle with the traceback of its cancellation.
+        scope = self._work[key] = anyio.CancelScope()
+        self._tasks.start_soon(run, name=self.name)
 
     def _stop(self, key: int | str) -> None:
-        if task := self._work.pop(key, None):
-            task.cancel()
+        if scope := self._work.pop(key, None):
+            scope.cancel()
 
     def _post(self, signal: Input) -> None:
         self._inputs.append(signal)

@@ -69,7 +69,7 @@ async def _converse(
     socket: WebSocket, lobby: Lobby, visited: OpenRoom, events: Subscription, line: wire.RemoteLine
 ) -> None:
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(_send_events, socket, visited, events)
+        sending = tasks.start_soon(_send_events, socket, visited, events)
         while (frame := await socket.receive())["type"] == "websocket.receive":
             incoming = None
             try:
@@ -77,7 +77,7 @@ async def _converse(
                 await _deliver(incoming, lobby, visited, line)
             except EXPECTED as error:
                 await _send_error(socket, visited, error, id=getattr(incoming, "id", None))
-        tasks.cancel_scope.cancel()
+        sending.cancel()  # Cancelling the group would leave a reference cycle that holds the room.
 
 
 async def _deliver(incoming: Incoming, lobby: Lobby, visited: OpenRoom, line: wire.RemoteLine) -> None:

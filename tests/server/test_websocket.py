@@ -1,4 +1,6 @@
+import gc
 import json
+import weakref
 
 import anyio
 import pytest
@@ -81,3 +83,17 @@ async def test_shutdown_finishes_the_reply_under_way_and_refuses_new_messages(se
         assert (reply["text"], reply["cut"]) == ("This is the whole reply.", False)
         with pytest.raises(ConnectionClosed, match="1012"):
             await socket.recv()
+
+
+async def test_a_room_is_freed_without_waiting_for_the_garbage_collector(serve, request):
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    async with serve(engine=ScriptedEngine([Output("</response> " + "And then. " * 600, 60, 10)])) as server:
+        async with server.socket() as socket:
+            await server.say("Ada, what happened?")
+            await server.read(socket, "delta")
+            room = weakref.ref(server.lobby.open["den"].room)
+        await server.until(lambda: not server.lobby.sockets)
+        await server.lobby.erase("den")
+        await anyio.wait_all_tasks_blocked()
+        assert room() is None
