@@ -6,6 +6,7 @@ With CHIMEIN_SEEDED=1, the model has the shape of the default for GPUs, and seed
 import gc
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -88,44 +89,60 @@ def _stock_batched(model: Any, work: Workload) -> float:
     return sum(len(output.generated_tokens) for output in outputs.values()) / seconds
 
 
-def _fastest_stock(name: str, work: Workload) -> Any:
-    """Only one is loaded at a time, to spare memory."""
+def _stock_compiled(model: Any, work: Workload) -> float:
+    """With a static cache, `generate` compiles the model during its first calls."""
+    return max(
+        _stock(model, work.prompts[0], work.tokens, cache_implementation="static").decode for _ in range(4)
+    )
 
-    def load(dtype: torch.dtype) -> Any:
-        gc.collect()
-        return AutoModelForCausalLM.from_pretrained(name, dtype=dtype).to(DEVICE)
 
-    def speed(dtype: torch.dtype) -> float:
-        _stock(model := load(dtype), work.prompts[-1], 2)
-        return _stock(model, work.prompts[0], 10).decode
+def _load_stock(name: str, dtype: torch.dtype, work: Workload) -> Any:
+    gc.collect()
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype).to(DEVICE)
+    _stock(model, work.prompts[-1][-8:], 2)
+    return model
 
-    return load(max((torch.bfloat16, torch.float16, torch.float32), key=speed))
+
+def _fastest_dtypes(name: str, work: Workload) -> tuple[torch.dtype, torch.dtype]:
+    """For writing tokens, and for reading a prompt. On a CPU they differ."""
+    dtypes = (torch.bfloat16, torch.float16, torch.float32)
+    tried = {dtype: _stock(_load_stock(name, dtype, work), work.prompts[0], 8) for dtype in dtypes}
+    return max(dtypes, key=lambda d: tried[d].decode), min(dtypes, key=lambda d: tried[d][1] - tried[d][0])
 
 
 async def _measure(name: str, quick: bool) -> Rows:
+    """Each row has the peer's best, over the types that are fastest at something."""
     work = _workload(AutoTokenizer.from_pretrained(name), 24 if quick else 40)
-    stock, rounds = _fastest_stock(name, work), work.prompts[: 2 if quick else 3]
-    unit, rows = f"tokens/s; the peer is in {stock.dtype}", {}
+    writing, reading = _fastest_dtypes(name, work)
+    peers = {dtype: _load_stock(name, dtype, work) for dtype in {writing, reading}}
+    alone: list[Stamps] = []
+    peer_alone: dict[torch.dtype, list[Stamps]] = {dtype: [] for dtype in peers}
+
+    def row(ours: float, measure: Callable[[torch.dtype], float], *dtypes: torch.dtype) -> dict[str, Any]:
+        best, dtype = max((measure(dtype), str(dtype)) for dtype in dtypes or peers)
+        return rate(ours, best, f"tokens/s; the peer is in {dtype}")
+
     async with await open_engine(name, backend="transformers") as engine:
         assert isinstance(engine, TokenEngine)
         await _ours(engine, work.prompts[-1:], 2)
-        _stock(stock, work.prompts[-1], 2)
-        pairs = [(await _ours(engine, [ids], work.tokens), _stock(stock, ids, work.tokens)) for ids in rounds]
-        alone, peer_alone = (median(stamps.decode for stamps in side) for side in zip(*pairs, strict=True))
+        for ids in work.prompts[: 2 if quick else 3]:
+            alone.append(await _ours(engine, [ids], work.tokens))
+            for dtype, model in peers.items():
+                peer_alone[dtype].append(_stock(model, ids, work.tokens))
+        decode = median(stamps.decode for stamps in alone)
         together = (await _ours(engine, work.prompts, work.tokens)).overall
-        rows["decode"] = rate(alone, peer_alone, unit)
-        # The peer takes one room at a time, so a few rooms give its rate for all.
-        rows["many_rooms"] = rate(together, median(peer.overall for _, peer in pairs), unit)
+        rows = {
+            "decode": row(decode, lambda dtype: median(stamps.decode for stamps in peer_alone[dtype])),
+            # The peer takes one room at a time, so a few rooms give its rate for all.
+            "many_rooms": row(together, lambda dtype: median(stamps.overall for stamps in peer_alone[dtype])),
+        }
         if quick:
             return rows
-        ours = await _ours(engine, [work.long_prompt], work.tokens)
-        rows["decode: long prompt"] = rate(
-            ours.decode, _stock(stock, work.long_prompt, work.tokens).decode, unit
-        )
-    rows["many_rooms: peer batches"] = rate(together, _stock_batched(stock, work), unit)
-    if DEVICE == "cuda":  # With a static cache, `generate` compiles the model on its first calls.
-        runs = [_stock(stock, rounds[0], work.tokens, cache_implementation="static") for _ in range(4)]
-        rows["decode: peer compiled"] = rate(alone, runs[-1].decode, unit)
+        late = (await _ours(engine, [work.long_prompt], work.tokens)).decode
+    rows["decode: long prompt"] = row(late, lambda d: _stock(peers[d], work.long_prompt, work.tokens).decode)
+    rows["many_rooms: peer batches"] = row(together, lambda d: _stock_batched(peers[d], work), reading)
+    if DEVICE == "cuda":
+        rows["decode: peer compiled"] = row(decode, lambda d: _stock_compiled(peers[d], work), writing)
     return rows
 
 

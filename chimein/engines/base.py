@@ -61,6 +61,9 @@ class Engine(ABC):
     """How many tokens a prompt and its output may hold together."""
     keeps_cache: bool = False
     """Whether a prompt that has been read once costs little the next time."""
+    read_ahead_tokens: int = 128
+    """Skipped chatter is sent to `warm` in lots of about this size. Each lot costs a pass over the weights,
+    and what is left over delays the next answer."""
 
     @cached_property
     def usage(self) -> Usage:

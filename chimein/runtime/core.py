@@ -25,8 +25,6 @@ from chimein.runtime.signals import (
 from chimein.runtime.speech.control import VoiceControl
 from chimein.runtime.state import State
 
-# Reading skipped chatter in smaller lots would cost the engine a pass over its weights for each.
-WARM_AFTER_TOKENS = 128
 # If the history reaches this many times its budget, a summary that has not arrived is given up.
 MAX_BACKLOG = 4
 MIN_TAIL = 4
@@ -38,9 +36,15 @@ class Core:
     `deadline`."""
 
     def __init__(
-        self, room: str, agents: Sequence[Agent], settings: Settings, context: int = Engine.context
+        self,
+        room: str,
+        agents: Sequence[Agent],
+        settings: Settings,
+        context: int = Engine.context,
+        read_ahead_tokens: int = Engine.read_ahead_tokens,
     ) -> None:
         self.state = State(agents, settings, context)
+        self._read_ahead_tokens = read_ahead_tokens
         self._settings = settings
         self._ledger = Ledger(room, self.state, settings)
         self._jobs = Jobs(self._ledger)
@@ -96,7 +100,7 @@ class Core:
         (self._voice or self._floor).advance()
         self._compact()  # The turns that have just ended may have been all that held a summary back.
         for name, seat in self.state.seats.items():
-            if seat.unread_tokens >= WARM_AFTER_TOKENS and not seat.inbox:
+            if seat.unread_tokens >= self._read_ahead_tokens and not seat.inbox:
                 seat.unread_tokens = 0
                 self._ledger.outbox.append(Warm(name))
         return self.drain()

@@ -81,7 +81,8 @@ class Runtime(anyio.AsyncContextManagerMixin):
                 return room
             if room:
                 await room.aclose()
-            core = Core(name, agents or (), replace(self.settings, **settings), self.engine.context)
+            chosen = replace(self.settings, **settings)
+            core = Core(name, agents or (), chosen, self.engine.context, self.engine.read_ahead_tokens)
             room = Room(name, core, self.engine, self.journal, self._tasks)
             await room.start()
             self._rooms[name] = room

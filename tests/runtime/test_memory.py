@@ -64,6 +64,20 @@ async def test_the_new_prompt_is_warm_before_it_is_swapped_in(open_room):
     assert first_after.messages[: len(warmed.messages)] == warmed.messages
 
 
+@pytest.mark.parametrize(("lot", "passes"), [(30, 6), (90, 2)])
+async def test_chatter_is_read_ahead_in_the_engines_own_lots(open_room, lot, passes):
+    engine = Noting()
+    engine.read_ahead_tokens = lot
+    async with open_room(engine) as room:
+        for number in range(10, 22):  # Each line is reckoned at 16 tokens.
+            await room.say("sam", f"Lee, did you see page {number}?")
+            await anyio.wait_all_tasks_blocked()
+            await room.settled()
+        await anyio.wait_all_tasks_blocked()
+    assert (len(engine.warmed), engine.turns) == (passes, [])
+    assert "page 21" in engine.warmed[-1].messages[-1]["content"]
+
+
 async def fail():
     raise EngineError("Down.")
 

@@ -27,6 +27,8 @@ class TransformersEngine(TokenEngine):
     The engine takes `model` over: it replaces its attention, so the model cannot be called directly.
     """
 
+    read_ahead_tokens = 32  # Its cache has no blocks, so a small lot wastes little.
+
     def __init__(
         self, model: PreTrainedModel, template: ChatTemplate, *, cache_bytes: int | None = None
     ) -> None:
