@@ -6,7 +6,6 @@ With CHIMEIN_SEEDED=1, the model has the shape of the default for GPUs, and seed
 import gc
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -20,10 +19,12 @@ from benchmarks.common import Rows, chatter, rate
 from benchmarks.seeded import QWEN3_4B, save_with_tokenizer, seeded_model
 from chimein import open_engine
 from chimein.engines import CPU_MODEL, GPU_MODEL, Request
+from chimein.engines.threads import on_passing_thread
 from chimein.engines.token_level import TokenEngine
 
-ROOMS, LONG_PROMPT = 16, 1000
+ROOMS, ROUNDS, LONG_PROMPT = 16, 3, 1000
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+OPTIONS = {"graphs": True} if DEVICE == "cuda" else {}
 
 
 @dataclass
@@ -110,40 +111,52 @@ def _fastest_dtypes(name: str, work: Workload) -> tuple[torch.dtype, torch.dtype
     return max(dtypes, key=lambda d: tried[d].decode), min(dtypes, key=lambda d: tried[d][1] - tried[d][0])
 
 
-async def _measure(name: str, quick: bool) -> Rows:
-    """Each row has the peer's best, over the types that are fastest at something."""
-    work = _workload(AutoTokenizer.from_pretrained(name), 24 if quick else 40)
-    writing, reading = _fastest_dtypes(name, work)
-    peers = {dtype: _load_stock(name, dtype, work) for dtype in {writing, reading}}
-    alone: list[Stamps] = []
-    peer_alone: dict[torch.dtype, list[Stamps]] = {dtype: [] for dtype in peers}
-
-    def row(ours: float, measure: Callable[[torch.dtype], float], *dtypes: torch.dtype) -> dict[str, Any]:
-        best, dtype = max((measure(dtype), str(dtype)) for dtype in dtypes or peers)
-        return rate(ours, best, f"tokens/s; the peer is in {dtype}")
-
-    async with await open_engine(name, backend="transformers") as engine:
+async def _our_rates(name: str, work: Workload, quick: bool) -> dict[str, float]:
+    async with await open_engine(name, backend="transformers", **OPTIONS) as engine:
         assert isinstance(engine, TokenEngine)
         await _ours(engine, work.prompts[-1:], 2)
-        for ids in work.prompts[: 2 if quick else 3]:
-            alone.append(await _ours(engine, [ids], work.tokens))
-            for dtype, model in peers.items():
-                peer_alone[dtype].append(_stock(model, ids, work.tokens))
-        decode = median(stamps.decode for stamps in alone)
-        together = (await _ours(engine, work.prompts, work.tokens)).overall
-        rows = {
-            "decode": row(decode, lambda dtype: median(stamps.decode for stamps in peer_alone[dtype])),
-            # The peer takes one room at a time, so a few rooms give its rate for all.
-            "many_rooms": row(together, lambda dtype: median(stamps.overall for stamps in peer_alone[dtype])),
+        alone = [await _ours(engine, [ids], work.tokens) for ids in work.prompts[:ROUNDS]]
+        rates = {
+            "decode": median(stamps.decode for stamps in alone),
+            "many_rooms": (await _ours(engine, work.prompts, work.tokens)).overall,
         }
-        if quick:
-            return rows
-        late = (await _ours(engine, [work.long_prompt], work.tokens)).decode
-    rows["decode: long prompt"] = row(late, lambda d: _stock(peers[d], work.long_prompt, work.tokens).decode)
-    rows["many_rooms: peer batches"] = row(together, lambda d: _stock_batched(peers[d], work), reading)
-    if DEVICE == "cuda":
-        rows["decode: peer compiled"] = row(decode, lambda d: _stock_compiled(peers[d], work), writing)
-    return rows
+        if not quick:
+            rates["decode: long prompt"] = (await _ours(engine, [work.long_prompt], work.tokens)).decode
+        return rates
+
+
+def _peer_rates(name: str, work: Workload, quick: bool) -> dict[str, tuple[float, str]]:
+    """Its best in each row, over the types that are fastest at something."""
+    writing, reading = _fastest_dtypes(name, work)
+    best: dict[str, tuple[float, str]] = {}
+    for dtype in {writing, reading}:
+        model = _load_stock(name, dtype, work)
+        alone = [_stock(model, ids, work.tokens) for ids in work.prompts[:ROUNDS]]
+        rates = {
+            "decode": median(stamps.decode for stamps in alone),
+            # It takes one room at a time, so a few rooms give its rate for all.
+            "many_rooms": median(stamps.overall for stamps in alone),
+        }
+        if not quick:
+            rates["decode: long prompt"] = _stock(model, work.long_prompt, work.tokens).decode
+        if not quick and dtype == reading:
+            rates["many_rooms: peer batches"] = _stock_batched(model, work)
+        if not quick and dtype == writing and DEVICE == "cuda":
+            rates["decode: peer compiled"] = _stock_compiled(model, work)
+        for row, value in rates.items():
+            best[row] = max(best.get(row, (0, "")), (value, str(dtype)))
+    return best
+
+
+def _measure(name: str, quick: bool) -> Rows:
+    """The sides take turns as wholes, since the OpenMP workers of either would slow the other."""
+    work = _workload(AutoTokenizer.from_pretrained(name), 24 if quick else 40)
+    ours = anyio.run(_our_rates, name, work, quick)
+    peer = on_passing_thread(_peer_rates, name, work, quick)
+    return {
+        row: rate(ours.get(row) or ours[row.partition(":")[0]], value, f"tokens/s; the peer is in {dtype}")
+        for row, (value, dtype) in peer.items()
+    }
 
 
 def run(quick: bool) -> Rows:
@@ -151,4 +164,4 @@ def run(quick: bool) -> Rows:
         name = CPU_MODEL if DEVICE == "cpu" else GPU_MODEL
         if os.environ.get("CHIMEIN_SEEDED"):
             name = save_with_tokenizer(seeded_model("qwen3", torch.bfloat16, DEVICE, **QWEN3_4B), folder)
-        return anyio.run(_measure, name, quick)
+        return _measure(name, quick)

@@ -9,16 +9,29 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from chimein.engines.base import Request
+from chimein.engines.embedded.cuda import STEP_TOKENS, CudaForward, can_flash
+from chimein.engines.embedded.forward import Forward
 from chimein.engines.embedded.packed import PackedForward, can_pack
 from chimein.engines.embedded.scheduler import Job, Scheduler
 from chimein.engines.embedded.stock import StockForward
 from chimein.engines.embedded.weights import load_weights
+from chimein.engines.threads import on_passing_thread
 from chimein.engines.token_level import EmitIds, TokenEngine, load_template
-from chimein.errors import EngineError
+from chimein.errors import EngineError, InputError
 from chimein.prompts.template import ChatTemplate
 
 DEFAULT_CACHE_BYTES = 3 * 2**30
-CPU_STEP_TOKENS, GPU_STEP_TOKENS = 64, 1024
+CPU_STEP_TOKENS = 64
+
+
+def _forward_for(model: PreTrainedModel, cache_bytes: int, graphs: bool) -> Forward:
+    if not graphs:
+        return PackedForward(model) if can_pack(model) else StockForward(model)
+    if not can_flash(model):
+        raise InputError(
+            "graphs=True needs an NVIDIA GPU from Ampere on, and a 16-bit model with ordinary attention."
+        )
+    return CudaForward(model, cache_bytes)
 
 
 class TransformersEngine(TokenEngine):
@@ -30,7 +43,12 @@ class TransformersEngine(TokenEngine):
     read_ahead_tokens = 32  # Its cache has no blocks, so a small lot wastes little.
 
     def __init__(
-        self, model: PreTrainedModel, template: ChatTemplate, *, cache_bytes: int | None = None
+        self,
+        model: PreTrainedModel,
+        template: ChatTemplate,
+        *,
+        cache_bytes: int | None = None,
+        graphs: bool = False,
     ) -> None:
         context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or self.context
         super().__init__(model.name_or_path or "the model", template, context)
@@ -39,8 +57,8 @@ class TransformersEngine(TokenEngine):
         if cache_bytes is None:
             on_cuda = model.device.type == "cuda"
             cache_bytes = torch.cuda.mem_get_info(model.device)[0] // 2 if on_cuda else DEFAULT_CACHE_BYTES
-        step_tokens = CPU_STEP_TOKENS if model.device.type == "cpu" else GPU_STEP_TOKENS
-        forward = (PackedForward if can_pack(model) else StockForward)(model.train(False))
+        step_tokens = CPU_STEP_TOKENS if model.device.type == "cpu" else STEP_TOKENS
+        forward = _forward_for(model.train(False), cache_bytes, graphs)
         self.scheduler = Scheduler(forward, self.usage, cache_bytes=cache_bytes, step_tokens=step_tokens)
 
     @classmethod
@@ -51,11 +69,13 @@ class TransformersEngine(TokenEngine):
         device: str = "cpu",
         dtype: str | None = None,
         cache_bytes: int | None = None,
+        graphs: bool = False,
         format: str | None = None,
     ) -> "TransformersEngine":
         """Load from a folder or the Hugging Face Hub. This blocks."""
         template = load_template(model, format)
-        return cls(load_weights(model, device, dtype), template, cache_bytes=cache_bytes)
+        weights = on_passing_thread(load_weights, model, device, dtype)
+        return cls(weights, template, cache_bytes=cache_bytes, graphs=graphs)
 
     async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:
         scores: list[float] = []
