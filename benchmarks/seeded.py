@@ -3,8 +3,9 @@
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, TokenizersBackend
+
+from chimein.testing import byte_tokenizer
 
 QWEN3_4B = {
     "hidden_size": 2560,
@@ -25,11 +26,7 @@ def seeded_model(family: str, dtype: torch.dtype, device: str = "cpu", **shape: 
 
 def save_with_tokenizer(model: Any, folder: str) -> str:
     """Each byte is a token."""
-    vocabulary = {byte: index for index, byte in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}
-    bytewise = Tokenizer(models.BPE(vocabulary, []))
-    bytewise.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    bytewise.decoder = decoders.ByteLevel()
     template = "{% for message in messages %}{{ message.content }}\n{% endfor %}"
-    TokenizersBackend(tokenizer_object=bytewise, chat_template=template).save_pretrained(folder)
+    TokenizersBackend(tokenizer_object=byte_tokenizer(), chat_template=template).save_pretrained(folder)
     model.save_pretrained(folder)
     return folder
