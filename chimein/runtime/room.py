@@ -4,7 +4,6 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from weakref import ref
 
 import anyio
 from anyio.abc import TaskGroup
@@ -23,6 +22,7 @@ from chimein.runtime import effects, memory
 from chimein.runtime.core import Core
 from chimein.runtime.events import Error, Event, Fact, Message
 from chimein.runtime.messages import new_message
+from chimein.runtime.readers import Readers
 from chimein.runtime.signals import (
     Effect,
     Input,
@@ -72,9 +72,7 @@ class Room:
         self._inputs: list[Input] = []
         self._unsaved: list[Event | Effect] = []
         self._work: dict[int | str, anyio.CancelScope] = {}
-        # Each reader, with the `seq` of the message that it follows (0 for the whole room). The references
-        # are weak, so that a reader whom nobody holds costs nothing.
-        self._readers: dict[ref[Subscription], int] = {}
+        self._readers = Readers()
         self._wake = anyio.Event()
         self._stepped: anyio.Event | None = None
         self._settled = False
@@ -154,7 +152,7 @@ class Room:
         reader = Subscription(
             self._journal, self.name, after=after, head=self._published, reasoning=reasoning
         )
-        self._follow(reader, 0)
+        self._readers.add(reader)
         if self._ended.is_set():
             reader.end()
         return reader
@@ -259,7 +257,7 @@ class Room:
             self._store_error = error
             self._refuse_posts(error)
             return
-        self._end_settled_readers()
+        self._readers.end_settled(self._core.unsettled)
         self._settled = self._core.idle and not self._posts
         self._announce_step()
 
@@ -283,7 +281,7 @@ class Room:
         for post in posts:
             if fresh.get(post.message.id) is post:
                 post.reader.cursor = post.message.seq - 1
-                self._follow(post.reader, post.message.seq)
+                self._readers.add(post.reader, following=post.message.seq)
                 self._core.hear(post.message)
                 self._publish(post.message)
             else:
@@ -352,27 +350,9 @@ class Room:
         self._settled = False
         self._wake.set()
 
-    def _follow(self, reader: Subscription, seq: int) -> None:
-        self._readers[ref(reader, self._forget)] = seq
-
-    def _forget(self, reader: ref[Subscription]) -> None:
-        """The garbage collector may call this at any time, so loops over the readers take a copy."""
-        self._readers.pop(reader, None)
-
     def _publish(self, event: Event) -> None:
         self._published = event.seq or self._published
-        for held in self._readers.copy():
-            if reader := held():
-                reader.push(event)
-
-    def _end_settled_readers(self) -> None:
-        if not any(self._readers.values()):
-            return
-        unsettled = self._core.unsettled()
-        for held, seq in self._readers.copy().items():
-            if seq and seq not in unsettled and (reader := held()):
-                reader.end()
-                del self._readers[held]
+        self._readers.push(event)
 
     def _announce_step(self) -> None:
         if self._stepped:
@@ -397,8 +377,6 @@ class Room:
             failure = error
         finally:
             self._refuse_posts(self._refusal)
-            for held in self._readers.copy():
-                if reader := held():
-                    reader.end(failure)
+            self._readers.end_all(failure)
             self._ended.set()
             self._announce_step()

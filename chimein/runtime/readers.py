@@ -1,0 +1,44 @@
+"""Who is reading a room's events."""
+
+from collections.abc import Callable
+from weakref import ref
+
+from chimein.runtime.events import Event
+from chimein.runtime.subscription import Subscription
+
+
+class Readers:
+    """They are held weakly, so that a reader whom nobody holds costs nothing."""
+
+    __slots__ = ("_following",)
+
+    def __init__(self) -> None:
+        self._following: dict[ref[Subscription], int] = {}
+
+    def add(self, reader: Subscription, following: int = 0) -> None:
+        """`following` is the `seq` of the message that it waits on, or 0 for the whole room."""
+        self._following[ref(reader, self._forget)] = following
+
+    def push(self, event: Event) -> None:
+        for held in self._following.copy():
+            if reader := held():
+                reader.push(event)
+
+    def end_settled(self, find_unsettled: Callable[[], set[int]]) -> None:
+        """End those whose message has no turn or job left."""
+        if not any(self._following.values()):
+            return
+        unsettled = find_unsettled()
+        for held, seq in self._following.copy().items():
+            if seq and seq not in unsettled and (reader := held()):
+                reader.end()
+                del self._following[held]
+
+    def end_all(self, error: Exception | None) -> None:
+        for held in self._following.copy():
+            if reader := held():
+                reader.end(error)
+
+    def _forget(self, reader: ref[Subscription]) -> None:
+        """The garbage collector may call this at any time, so loops over the readers take a copy."""
+        self._following.pop(reader, None)
