@@ -55,5 +55,5 @@ async def _in_thread(name: str, bound: Callable[[], Any]) -> object:
         finally:
             free.release()
 
-    # The shared limiter would let forty slow calls stall the journal.
+    # The shared limiter would let forty slow calls stall all other work in threads.
     return await anyio.to_thread.run_sync(run, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))

@@ -170,7 +170,7 @@ class _Profile:
 
 
 def _one_at_a_time() -> anyio.CapacityLimiter:
-    """Questions that wait for the model to load must not use up the threads that the journal needs."""
+    """Questions that wait for the model to load must not use up the threads that other work shares."""
     if (limiter := _limiter.get()) is None:
         _limiter.set(limiter := anyio.CapacityLimiter(1))
     return limiter

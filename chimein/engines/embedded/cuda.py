@@ -1,6 +1,6 @@
 """A packed pass as one CUDA graph, with one flash attention call a layer for all its conversations.
 
-Launching a pass's kernels from Python takes several times longer than running them.
+A graph spares Python the launch of each kernel in each pass.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from chimein.engines.embedded.forward import MAX_BATCH, Forward, Step
 from chimein.engines.embedded.packed import can_pack, lay_out, replace_attention, run_packed
 
 STEP_TOKENS = 1024
-# A step is padded to the next of these sizes. Up to 128 tokens, padding costs next to nothing.
+# A graph's shapes are fixed, so a step is padded to the next of these sizes.
 SIZES = (1, 4, 16, 32, 64, 128, 256, 384, 512, 768, STEP_TOKENS + MAX_BATCH)
 
 
