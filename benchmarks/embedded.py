@@ -19,7 +19,7 @@ from benchmarks.common import Rows, chatter, rate
 from benchmarks.seeded import QWEN3_4B, save_with_tokenizer, seeded_model
 from chimein import open_engine
 from chimein.engines import CPU_MODEL, GPU_MODEL, Request
-from chimein.engines.threads import on_passing_thread
+from chimein.engines.threads import in_throwaway_thread
 from chimein.engines.token_level import TokenEngine
 
 ROOMS, ROUNDS, LONG_PROMPT = 16, 3, 1000
@@ -152,7 +152,7 @@ def _measure(name: str, quick: bool) -> Rows:
     """The sides take turns as wholes, since the OpenMP workers of either would slow the other."""
     work = _workload(AutoTokenizer.from_pretrained(name), 24 if quick else 40)
     ours = anyio.run(_our_rates, name, work, quick)
-    peer = on_passing_thread(_peer_rates, name, work, quick)
+    peer = in_throwaway_thread(_peer_rates, name, work, quick)
     return {
         row: rate(ours.get(row) or ours[row.partition(":")[0]], value, f"tokens/s; the peer is in {dtype}")
         for row, (value, dtype) in peer.items()

@@ -14,9 +14,9 @@ from transformers import AutoModelForCausalLM, DynamicCache
 from benchmarks.common import Rows, chatter, rate
 from chimein import Agent, calculator
 from chimein.actions import RESPONSE, SILENCE
+from chimein.core.prompt import Line, Prompter
 from chimein.engines import CPU_MODEL
 from chimein.engines.token_level import common_prefix, load_template
-from chimein.runtime.prompt import Line, Prompter
 
 MESSAGES, PASSAGES, PASSAGE_TOKENS = 200, 3, 500
 TOKEN_GATE, DECISION_GATE = 95, 98

@@ -15,8 +15,8 @@ from typing import Any
 import anyio
 
 from chimein import Agent, Event, Room, Runtime
+from chimein.core.speech.phrases import Phraser
 from chimein.errors import EngineError
-from chimein.runtime.speech.phrases import Phraser
 from chimein.runtime.subscription import Subscription
 from chimein.voice import Line
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from chimein.actions import Action, to_token_form
     from chimein.agents import Agent, Answer, Delegate, Job, calculator
+    from chimein.core.events import Event
+    from chimein.core.policy import AskModel, Situation
     from chimein.engines import Output, ScriptedEngine, open_engine
     from chimein.errors import ChimeinError
     from chimein.parsers import parse_action
-    from chimein.runtime.events import Event
     from chimein.runtime.host import Runtime
-    from chimein.runtime.policy import AskModel, Situation
     from chimein.runtime.room import Room
 
 __all__ = [
@@ -41,15 +41,15 @@ _HOMES = (
     "parsers",
     "engines",
     "agents",
-    "runtime.events",
-    "runtime.policy",
+    "core.events",
+    "core.policy",
     "runtime.host",
 )
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for home in _HOMES if name != "Event" else ("runtime.events",):
+        for home in _HOMES if name != "Event" else ("core.events",):
             if hasattr(module := import_module(f"chimein.{home}"), name):
                 return getattr(module, name)
     raise AttributeError(f"module 'chimein' has no attribute {name!r}")

@@ -22,6 +22,15 @@ class EngineError(ChimeinError):
     """The model could not be loaded, reached or run."""
 
 
+class EngineUnavailableError(EngineError):
+    """The model cannot be reached or is overloaded, so the same request may succeed later."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """How many seconds the server asked us to wait, if it said."""
+
+
 class RefusedRequestError(EngineError):
     """The engine works, but will not take this request."""
 
@@ -52,6 +61,18 @@ class DelegateError(ChimeinError):
 
 class DeclinedError(DelegateError):
     """Raised by a delegate that the question does not suit. The agent then answers for itself."""
+
+
+class ApprovalNeededError(ChimeinError):
+    """Raised by a delegate that must not go on until a person has approved `action`.
+
+    After approval, which may come after a restart, it is called again with `plan` as `job.approved_plan`.
+    """
+
+    def __init__(self, action: str, plan: str) -> None:
+        super().__init__("This action needs approval.")
+        self.action = action
+        self.plan = plan
 
 
 def first_cause(error: BaseException) -> BaseException:

@@ -11,9 +11,9 @@ from typing import Annotated
 
 import typer
 
+from chimein.core.cues.weights import SHIPPED, Weights
 from chimein.evaluation.fitting import Example, examples, train
 from chimein.evaluation.transcripts import Conversation, Utterance, read_transcript
-from chimein.runtime.cues.weights import SHIPPED, Weights
 
 CHATS = Path(__file__).with_name("assistant-train.csv")
 CREDIT = (

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 import anyio
 
+from chimein.agents.delegate import Answer, Delegate, Job, unwrapped
 from chimein.errors import DelegateError
 from chimein.log import log
 
@@ -19,14 +20,10 @@ MAX_THREADS = 256
 _free_threads: WeakValueDictionary[tuple[str, object], Semaphore] = WeakValueDictionary()
 
 
-def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function inside a partial, which has neither name nor docstring itself."""
-    return unwrapped(function.func) if isinstance(function, partial) else function
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    plain = unwrapped(function)
-    return getattr(plain, "__name__", type(plain).__name__)
+async def ask(delegate: Delegate, question: str, job: Job) -> Answer:
+    extras = {"job": job} if delegate.takes_job else {}
+    answer = await call(delegate.name, partial(delegate.function, question, **extras))
+    return answer if isinstance(answer, Answer) else Answer("Done." if answer is None else str(answer))
 
 
 async def call(name: str, bound: Callable[[], Any]) -> object:

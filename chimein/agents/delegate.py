@@ -6,8 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
-from chimein.agents.calling import call, name_of, unwrapped
-from chimein.engines import Engine
+from chimein.engines.base import Engine
 from chimein.errors import InputError
 
 
@@ -37,6 +36,8 @@ class Job:
     """Tells subscribers how the work is going. It may be called from any thread."""
     frames: Sequence[str] = ()
     """The latest images, as data URIs."""
+    approved_plan: str | None = None
+    """The plan from the delegate's `ApprovalNeededError`, once a person has approved it."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class Delegate:
     idempotent: bool = False
     """Whether a job that a restart interrupted may be run again."""
     side_effects: bool = False
-    """If so, it gets only the questions that clearly match it."""
+    """If so, it gets only the requests that clearly match it, and each waits for approval."""
+    approval: bool = True
+    """False lets a delegate with side effects run without asking first."""
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -73,20 +76,31 @@ class Delegate:
         if any(isinstance(pair, str) or len(pair) != 2 for pair in self.rephrasings):
             raise InputError(f"The rephrasings of {name!r} must be a list of (asked, rephrased) pairs.")
         try:
-            inspect.signature(self.function).bind("question", **self._extras(None))
+            inspect.signature(self.function).bind("question", **({"job": None} if self.takes_job else {}))
         except TypeError as error:
             raise InputError(f"The delegate {name!r} must take one question, as text: {error}.") from error
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "description", description)
 
-    async def ask(self, question: str, job: Job) -> Answer:
-        answer = await call(self.name, partial(self.function, question, **self._extras(job)))
-        return answer if isinstance(answer, Answer) else Answer("Done." if answer is None else str(answer))
+    @property
+    def takes_job(self) -> bool:
+        return "job" in inspect.signature(self.function).parameters
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.side_effects and self.approval
 
     @property
     def is_personal(self) -> bool:
         """Whether it may matter who asked, so that two people cannot share a job."""
-        return self.side_effects or bool(self._extras(None))
+        return self.side_effects or self.takes_job
 
-    def _extras(self, job: Job | None) -> dict[str, Job | None]:
-        return {"job": job} if "job" in inspect.signature(self.function).parameters else {}
+
+def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function inside a partial, which has neither name nor docstring itself."""
+    return unwrapped(function.func) if isinstance(function, partial) else function
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    plain = unwrapped(function)
+    return getattr(plain, "__name__", type(plain).__name__)

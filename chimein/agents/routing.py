@@ -15,7 +15,7 @@ import anyio
 from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
 from chimein.agents.embedding import embed, unit
-from chimein.engines.threads import on_passing_thread
+from chimein.engines.threads import in_throwaway_thread
 from chimein.errors import InputError
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class Router:
         if not question.strip() or not self._descriptions:
             return None
         scores, own_work = await anyio.to_thread.run_sync(
-            on_passing_thread, self._score, question, abandon_on_cancel=True, limiter=_one_at_a_time()
+            in_throwaway_thread, self._score, question, abandon_on_cancel=True, limiter=_one_at_a_time()
         )
         best = max(scores, key=scores.__getitem__)
         score = scores.pop(best)

@@ -11,8 +11,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from chimein.agents.calling import call, name_of, unwrapped
-from chimein.agents.delegate import Answer, Job
+from chimein.agents.calling import call
+from chimein.agents.delegate import Answer, Job, name_of, unwrapped
 from chimein.errors import DelegateError, InputError
 from chimein.prompts.template import ToolSchema
 

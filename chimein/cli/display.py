@@ -10,7 +10,7 @@ import typer
 from chimein.text import printable
 
 if TYPE_CHECKING:
-    from chimein.runtime.events import Event
+    from chimein.core.events import Event
 
 
 def spoken(name: str, text: str, colour: str) -> str:

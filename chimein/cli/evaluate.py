@@ -17,9 +17,9 @@ from chimein.cli import options
 from chimein.cli.outputs import prepare_output, write_output
 
 if TYPE_CHECKING:
+    from chimein.core.settings import Settings
     from chimein.evaluation.metrics import Decision
     from chimein.evaluation.transcripts import Conversation
-    from chimein.runtime.settings import Settings
 
 _FORMATS = "JSON Lines, CSV, `speaker: text` lines or a store of rooms."
 
@@ -49,8 +49,8 @@ def evaluate(
     """Score the decision to speak on a transcript."""
     import anyio
 
+    from chimein.core.settings import Settings
     from chimein.evaluation import metrics, report
-    from chimein.runtime.settings import Settings
 
     settings = Settings(**options.given_settings(decide, talkativeness, weights))
     conversations = _read([file], name, room)
@@ -81,9 +81,9 @@ def fit(
     """Fit the conversation cues to your own transcripts."""
     import anyio
 
+    from chimein.core.cues import load_weights, shipped_weights
+    from chimein.core.settings import Settings
     from chimein.evaluation import fitting, metrics, report
-    from chimein.runtime.cues import load_weights, shipped_weights
-    from chimein.runtime.settings import Settings
 
     start = load_weights(weights) if weights else shipped_weights()
     to_fit, to_test = fitting.hold_out(_read(files, name, room))

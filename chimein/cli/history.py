@@ -19,7 +19,7 @@ def history(
     """Print a room's stored events."""
     import anyio
 
-    from chimein.runtime.stores import open_journal
+    from chimein.stores import open_journal
 
     async def read() -> None:
         async with open_journal(options.store_path(store), create=False) as journal:

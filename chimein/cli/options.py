@@ -69,7 +69,7 @@ def configure_logs(verbose: bool) -> None:
 
 def given_settings(decide: Decide, talkativeness: Talkativeness, weights: WeightsFile) -> dict[str, Any]:
     """The keywords of `Settings` that the command line sets."""
-    from chimein.runtime.cues import load_weights
+    from chimein.core.cues import load_weights
 
     given = {"decide": decide, "talkativeness": talkativeness, "weights": weights and load_weights(weights)}
     return {name: value for name, value in given.items() if value is not None}
@@ -103,7 +103,7 @@ class RuntimeOptions:
     async def open(self) -> AsyncIterator[tuple[Runtime, list[Agent]]]:
         from chimein import Runtime
         from chimein.config import Config, default_agent, load_config
-        from chimein.runtime.stores import open_journal
+        from chimein.stores import open_journal
 
         file = load_config(self.config) if self.config else Config()
         if file.agents and self.name is not None:

@@ -60,7 +60,7 @@ def serve(
                 _collect_less_often()
                 bound.listen()
                 print(f"Serving {runtime.engine.name} at {listener.url_of(bound)}", file=sys.stderr)
-                await listener.Listener(lobby, access).serve([bound])
+                await listener.HttpServer(lobby, access).serve([bound])
                 tasks.cancel_scope.cancel()
 
     # The address comes first, so that a bad one is reported before a long download.
@@ -69,8 +69,8 @@ def serve(
 
 
 def _lobby_for(store: str | None) -> type[Lobby]:
-    from chimein.runtime.stores import is_url
     from chimein.server import Lobby
+    from chimein.stores import is_url
 
     if not is_url(store):
         return Lobby

@@ -9,8 +9,8 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from chimein import Room
 from chimein.cli.display import describe, note, spoken
 from chimein.cli.lines import Speakers
+from chimein.core.events import Error, Event
 from chimein.errors import ChimeinError
-from chimein.runtime.events import Error, Event
 from chimein.runtime.subscription import Subscription
 from chimein.text import printable
 

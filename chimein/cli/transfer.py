@@ -20,8 +20,8 @@ def export_rooms(
     """Write stored rooms to a new file, with their ids and images."""
     import anyio
 
-    from chimein.runtime.archive import export_lines
-    from chimein.runtime.stores import open_journal
+    from chimein.stores import open_journal
+    from chimein.stores.archive import export_lines
 
     async def write() -> int:
         async with open_journal(options.store_path(store), create=False) as journal:
@@ -54,8 +54,8 @@ def import_rooms(
     """Add a file's rooms to a store. Nothing is written until the whole file has been checked."""
     import anyio
 
-    from chimein.runtime.archive import check_file, import_file
-    from chimein.runtime.stores import open_journal
+    from chimein.stores import open_journal
+    from chimein.stores.archive import check_file, import_file
 
     async def add() -> int:
         async with open_journal(options.store_path(store)) as journal:

@@ -8,7 +8,7 @@ import time
 import anyio
 
 from chimein.cluster.leases import Leases
-from chimein.runtime.jetstream.connection import PATIENCE_SECONDS, Connection, Record, Stream, name_in, token
+from chimein.stores.jetstream.connection import PATIENCE_SECONDS, Connection, Record, Stream, name_in, token
 
 GLANCE_SECONDS = 0.2
 

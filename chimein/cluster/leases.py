@@ -7,7 +7,7 @@ from uuid import uuid4
 import anyio
 
 from chimein.errors import StoreError
-from chimein.runtime.jetstream.connection import Connection, Stream
+from chimein.stores.jetstream.connection import Connection, Stream
 
 LEASE_SECONDS = 3.0
 RENEW_SECONDS = 0.5

@@ -21,7 +21,7 @@ from nats.errors import NoRespondersError
 
 from chimein.cluster.leases import LEASE_SECONDS, RENEW_SECONDS, Leases
 from chimein.errors import StoreError
-from chimein.runtime.jetstream.connection import ATTEMPT_SECONDS, PAUSE_SECONDS, Connection
+from chimein.stores.jetstream.connection import ATTEMPT_SECONDS, PAUSE_SECONDS, Connection
 
 CHECKS_PER_PROBE = 10
 

@@ -15,8 +15,8 @@ from chimein.cluster.links import Switchboard
 from chimein.engines.pool import affinity
 from chimein.errors import ChimeinError, InputError, RoomClosedError
 from chimein.log import log
-from chimein.runtime.jetstream.journal import JetStreamJournal
 from chimein.server.lobby import Lobby, OpenRoom
+from chimein.stores.jetstream.journal import JetStreamJournal
 
 ROOMS_AT_ONCE = 64
 SWEEPS_BEFORE_RELEASE = 4

@@ -9,8 +9,8 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from chimein.agents import Delegate, McpServer, Tool, calculator, tool, tool_user
-from chimein.config.beside import import_function, model_beside
 from chimein.config.canned import ENDINGS, Canned, CannedAnswer
+from chimein.config.references import import_function, resolve_model
 from chimein.config.section import Names, Seconds, Section, ThinkingChoice, problem
 from chimein.errors import InputError
 
@@ -134,7 +134,7 @@ class DelegateConfig(CannedAnswer):
         delegate = tool_user(
             tools=[each.build(folder) for each in self.tools],
             mcp=[server.build(folder) for server in self.mcp],
-            model=model_beside(self.model, folder),
+            model=resolve_model(self.model, folder),
             **options,
         )
         return replace(delegate, **self.given("rephrasings"))

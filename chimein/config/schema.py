@@ -8,11 +8,11 @@ from typing import Any, Self
 from pydantic import Field
 
 from chimein.agents import Agent, calculator
-from chimein.config.beside import import_function, model_beside
 from chimein.config.delegates import DelegateConfig
+from chimein.config.references import import_function, resolve_model
 from chimein.config.section import File, Names, Seconds, Section, ThinkingChoice
-from chimein.runtime.cues import load_weights
-from chimein.runtime.settings import Settings, VoiceSettings
+from chimein.core.cues import load_weights
+from chimein.core.settings import Settings, VoiceSettings
 
 DEFAULT_NAME = "Ada"
 
@@ -101,7 +101,7 @@ class Config(File):
     @classmethod
     def read(cls, path: str | Path) -> Self:
         config = super().read(path)
-        config.model = model_beside(config.model, config._folder)
+        config.model = resolve_model(config.model, config._folder)
         return config
 
     def build_agents(self) -> list[Agent]:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from chimein.agents import Agent
-from chimein.runtime.events import Delegation, Error, Event, Message, Response, Result, Silence
+from chimein.core.events import Delegation, Error, Event, Message, Response, Result, Silence
 
 APOLOGY = "Sorry, {asker}, something went wrong and I couldn't answer."
 

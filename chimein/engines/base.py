@@ -37,6 +37,8 @@ class Request:
     thinking: Thinking = False
     tools: Sequence[ToolSchema] = ()
     priority: Priority = Priority.LIVE
+    must_call: bool = False
+    """Whether the answer has to be a call to one of `tools`. Engines that can force that do so."""
 
     @property
     def has_images(self) -> bool:
@@ -61,6 +63,8 @@ class Engine(ABC):
     """How many tokens a prompt and its output may hold together."""
     keeps_cache: bool = False
     """Whether a prompt that has been read once costs little the next time."""
+    scripted: bool = False
+    """Whether it plays prepared outputs. Their markers then decide each turn, and nothing else is asked."""
     read_ahead_tokens: int = 128
     """Skipped chatter is sent to `warm` in lots of about this size. Each lot costs a pass over the weights,
     and what is left over delays the next answer."""

@@ -40,6 +40,7 @@ class ScriptedEngine(Engine):
     """
 
     name = "scripted"
+    scripted = True
 
     def __init__(
         self, outputs: Iterable[str | Output], *, format: str = "hermes", thinking: bool = False

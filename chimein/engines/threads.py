@@ -9,7 +9,7 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 
-def on_passing_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+def in_throwaway_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Call `function` on a thread that then ends. This blocks.
 
     A thread that has computed keeps its OpenMP workers for life. With more workers than cores, they all sleep

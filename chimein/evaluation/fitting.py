@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from chimein.core.cues import Cues, Weights
 from chimein.errors import InputError
 from chimein.evaluation.transcripts import Conversation
-from chimein.runtime.cues import Cues, Weights
 
 Array = NDArray[np.float32]
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from chimein.core.cues import Cue
 from chimein.evaluation.transcripts import Conversation, Utterance
-from chimein.runtime.cues import Cue
 
 KINDS = ("addressed", "implicit", "mentioned", "other")
 

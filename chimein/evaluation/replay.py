@@ -7,16 +7,17 @@ import anyio
 from chimein.actions import SILENCE
 from chimein.agents import Agent
 from chimein.agents.agent import well_formed
+from chimein.core.commands import Summarise, Think
+from chimein.core.core import Core
+from chimein.core.events import Message, Response
+from chimein.core.inputs import Failed, Generated, Input, Scored, Summarised
+from chimein.core.settings import Settings
 from chimein.engines import Engine
 from chimein.errors import EngineError
 from chimein.evaluation.metrics import Decision
 from chimein.evaluation.transcripts import Conversation, Utterance
 from chimein.parsers import parse_action
-from chimein.runtime.core import Core
 from chimein.runtime.effects import think
-from chimein.runtime.events import Message, Response
-from chimein.runtime.settings import Settings
-from chimein.runtime.signals import Failed, Generated, Input, Scored, Summarise, Summarised, Think
 
 ROOM = "evaluation"
 

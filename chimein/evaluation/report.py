@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from chimein.core.cues import Cue
+from chimein.core.policy import Situation, cues
 from chimein.evaluation.metrics import Decision, Scores, score, worst_mistakes
-from chimein.runtime.cues import Cue
-from chimein.runtime.policy import Situation, cues
 from chimein.text import printable
 
 _ROWS = {

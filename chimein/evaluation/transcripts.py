@@ -16,9 +16,9 @@ import anyio
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
 
 from chimein.config import DEFAULT_NAME
+from chimein.core.events import Delegation, Message, Response
 from chimein.errors import InputError
-from chimein.runtime.events import Delegation, Message, Response
-from chimein.runtime.journal import Journal
+from chimein.stores.sqlite import Journal
 from chimein.text import split_speaker
 
 M = TypeVar("M", bound=BaseModel)

@@ -11,7 +11,11 @@ from chimein import parsers
 from chimein.actions import RESPONSE, SILENCE
 from chimein.agents import Agent, Job
 from chimein.agents.agent import well_formed
+from chimein.agents.calling import ask
 from chimein.agents.routing import choose_delegate, warm_router
+from chimein.core.commands import Route, RunJob, Think
+from chimein.core.events import Outcome
+from chimein.core.inputs import Failed, Finished, Generated, Input, JobEnded, JobProgressed, Routed, Scored
 from chimein.engines import Engine, Request
 from chimein.errors import (
     ChimeinError,
@@ -22,20 +26,6 @@ from chimein.errors import (
     first_cause,
 )
 from chimein.log import log
-from chimein.runtime.events import Outcome
-from chimein.runtime.signals import (
-    Failed,
-    Finished,
-    Generated,
-    Input,
-    JobEnded,
-    JobProgressed,
-    Route,
-    Routed,
-    RunJob,
-    Scored,
-    Think,
-)
 
 Post = Callable[[Input], None]
 
@@ -86,7 +76,7 @@ async def run_job(engine: Engine, work: RunJob, post: Post) -> None:
     outcome: Outcome = "answered"
     media: tuple[str, ...] = ()
     try:
-        answer = await work.delegate.ask(started.question, job)
+        answer = await ask(work.delegate, started.question, job)
         text, media = str(answer.text), tuple(well_formed(str(item)) for item in answer.media)
         if len(text) > MAX_RESULT_CHARACTERS:
             raise DelegateError(f"The answer was longer than {MAX_RESULT_CHARACTERS:,} characters.")

@@ -12,12 +12,12 @@ from anyio.abc import TaskGroup
 
 from chimein.agents import Agent
 from chimein.agents.agent import check_name
+from chimein.core.core import Core
+from chimein.core.settings import Settings
 from chimein.engines import Engine, open_engine
 from chimein.errors import InputError, RoomClosedError
-from chimein.runtime.core import Core
 from chimein.runtime.room import Room
-from chimein.runtime.settings import Settings
-from chimein.runtime.stores import Store, open_journal
+from chimein.stores import Store, open_journal
 
 
 class Runtime(anyio.AsyncContextManagerMixin):

@@ -2,11 +2,11 @@
 
 from chimein import parsers
 from chimein.agents.agent import well_formed
+from chimein.core.commands import Summarise
+from chimein.core.prompt import Line, estimate_tokens, message
 from chimein.engines import Engine, Priority, Request
 from chimein.log import log
 from chimein.prompts.escaping import clip, quote, quote_name
-from chimein.runtime.prompt import Line, estimate_tokens, message
-from chimein.runtime.signals import Summarise
 
 NOTE_TOKENS = 200
 MEMORY_TOKENS = 800

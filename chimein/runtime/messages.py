@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from secrets import token_hex
 
 from chimein.agents.agent import check_name, well_formed
+from chimein.core.events import Message
 from chimein.errors import InputError
-from chimein.runtime.events import Message
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 MAX_MENTIONS = 100

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from weakref import ref
 
-from chimein.runtime.events import Event
+from chimein.core.events import Event
 from chimein.runtime.subscription import Subscription
 
 

@@ -9,6 +9,10 @@ import anyio
 from anyio.abc import TaskGroup
 
 from chimein.agents import Agent, keep_open
+from chimein.core.commands import Command, Prefill, Route, RunJob, Stop, Summarise, Think, Warm
+from chimein.core.core import Core
+from chimein.core.events import Error, Event, Fact, Message
+from chimein.core.inputs import Input, JobEnded, LineClosed, Summarised, VoiceInput, supersedes
 from chimein.engines import Engine
 from chimein.errors import (
     ChimeinError,
@@ -19,28 +23,10 @@ from chimein.errors import (
 )
 from chimein.log import log
 from chimein.runtime import effects, memory
-from chimein.runtime.core import Core
-from chimein.runtime.events import Error, Event, Fact, Message
 from chimein.runtime.messages import new_message
 from chimein.runtime.readers import Readers
-from chimein.runtime.signals import (
-    Effect,
-    Input,
-    JobEnded,
-    LineClosed,
-    Prefill,
-    Route,
-    RunJob,
-    Stop,
-    Summarise,
-    Summarised,
-    Think,
-    VoiceInput,
-    Warm,
-    supersedes,
-)
-from chimein.runtime.stores import Store
 from chimein.runtime.subscription import Subscription
+from chimein.stores import Store
 
 MAX_WAITING_MESSAGES = 1000
 STORE_RETRY_SECONDS = 1.0
@@ -70,7 +56,7 @@ class Room:
         self._posts: list[_Post] = []
         # Bounded by their sources: one turn's token limit, the cap on jobs, and the check in `signal`.
         self._inputs: list[Input] = []
-        self._unsaved: list[Event | Effect] = []
+        self._unsaved: list[Event | Command] = []
         self._work: dict[int | str, anyio.CancelScope] = {}
         self._readers = Readers()
         self._wake = anyio.Event()
@@ -288,7 +274,7 @@ class Room:
                 post.reader.end()
             post.done.set()
 
-    async def _commit(self, outputs: list[Event | Effect]) -> None:
+    async def _commit(self, outputs: list[Event | Command]) -> None:
         self._unsaved += outputs
         if not self._unsaved:
             return
@@ -301,7 +287,7 @@ class Room:
             elif not self._refusal:
                 self._perform(output)
 
-    def _perform(self, effect: Effect) -> None:
+    def _perform(self, effect: Command) -> None:
         match effect:
             case Think():
                 self._stop("warm")  # The turn takes over the cache, as far as it has been filled.

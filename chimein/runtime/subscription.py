@@ -5,9 +5,8 @@ from typing import Self
 
 import anyio
 
-from chimein.runtime.events import Event, Message, Reasoning, Result
-from chimein.runtime.journal import PAGE
-from chimein.runtime.stores import Store
+from chimein.core.events import Event, Message, Reasoning, Result
+from chimein.stores import PAGE, Store
 
 MAX_BUFFERED = 2048
 # One message may hold megabytes of images.

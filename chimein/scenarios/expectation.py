@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, field_vali
 
 from chimein.config.document import Null
 from chimein.config.section import Seconds, Section, nearest, problem
-from chimein.runtime.events import Event, Fact
+from chimein.core.events import Event, Fact
 
 # Each event type's fields, and the types of those.
 _FIELDS: dict[str, dict[str, Any]] = {

@@ -15,9 +15,9 @@ from anyio.from_thread import start_blocking_portal
 from chimein.actions import SILENCE, Action, ActionKind, to_token_form
 from chimein.agents import Delegate
 from chimein.config.document import Document
+from chimein.core.events import Delegation, Error, Event, Fact, Message, Response, Result, Silence
 from chimein.engines import Request
 from chimein.errors import InputError
-from chimein.runtime.events import Delegation, Error, Event, Fact, Message, Response, Result, Silence
 from chimein.scenarios.players import Script
 from chimein.scenarios.report import Report
 from chimein.scenarios.runner import Run

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from chimein import parsers
 from chimein.actions import SILENCE
 from chimein.agents import Delegate
+from chimein.core.commands import Route, Summarise, Think
+from chimein.core.inputs import Input, Routed, Scored
 from chimein.engines import Emit, Engine, Output, Request, ScriptedEngine
 from chimein.errors import ContextOverflowError, EngineError
 from chimein.runtime import effects, memory
-from chimein.runtime.signals import Input, Route, Routed, Scored, Summarise, Think
 from chimein.scenarios.schema import Entry
 
 

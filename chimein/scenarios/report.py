@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+from chimein.core.events import Event, Fact
 from chimein.prompts.escaping import clip
-from chimein.runtime.events import Event, Fact
 from chimein.scenarios.schema import Entry
 from chimein.scenarios.writing import flow, visible
 

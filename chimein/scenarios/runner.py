@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from chimein.agents import Agent, keep_open
 from chimein.agents.agent import check_name, well_formed
 from chimein.config.section import nearest
+from chimein.core.jobs import CONVERSATION_LINES
+from chimein.core.settings import Settings
 from chimein.errors import EngineError
-from chimein.runtime.jobs import CONVERSATION_LINES
 from chimein.runtime.messages import new_message
-from chimein.runtime.settings import Settings
 from chimein.scenarios.expectation import Expectation
 from chimein.scenarios.persona import improvise
 from chimein.scenarios.players import Player, Script

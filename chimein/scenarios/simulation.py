@@ -10,26 +10,21 @@ import anyio
 
 from chimein.agents import Agent
 from chimein.config.canned import Canned
-from chimein.runtime import effects
-from chimein.runtime.core import Core
-from chimein.runtime.events import Event, Fact, Message, Summary
-from chimein.runtime.settings import Settings
-from chimein.runtime.signals import (
-    Adopt,
-    Effect,
+from chimein.core.commands import Adopt, Command, Route, RunJob, Summarise, Think
+from chimein.core.core import Core
+from chimein.core.events import Event, Fact, Message, Summary
+from chimein.core.inputs import (
     Input,
     JobEnded,
     LineOpened,
-    Route,
-    RunJob,
     SpeechStarted,
     SpeechStopped,
-    Summarise,
     Summarised,
-    Think,
     Transcript,
 )
-from chimein.runtime.speech.phrases import WORD
+from chimein.core.settings import Settings
+from chimein.core.speech.phrases import WORD
+from chimein.runtime import effects
 from chimein.scenarios.players import Player
 
 
@@ -129,7 +124,7 @@ class Simulation:
         ]
         return min((at for at in times if at is not None), default=None)
 
-    async def _perform(self, effect: Effect) -> None:
+    async def _perform(self, effect: Command) -> None:
         """Stopping needs no work here: the core ignores what arrives for a turn or job that is over."""
         self._player.spent = 0.0
         match effect:

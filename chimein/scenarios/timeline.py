@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib.resources import files
 
-from chimein.runtime.events import Delegation, Event, Fact, Message, Progress, Result
+from chimein.core.events import Delegation, Event, Fact, Message, Progress, Result
 from chimein.scenarios.report import Report
 
 Lane = tuple[str, str]

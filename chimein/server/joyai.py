@@ -5,7 +5,7 @@ from typing import Any
 
 from chimein.actions import DELEGATION, RESPONSE, SILENCE
 from chimein.agents import Agent
-from chimein.runtime.settings import Settings
+from chimein.core.settings import Settings
 
 _SETTINGS: dict[str, Any] = {"decide": "model", "max_frames": 64, "history_tokens": 8192}
 

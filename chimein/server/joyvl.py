@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from chimein.actions import RESPONSE, to_token_form
-from chimein.runtime.events import Delegation, Result
+from chimein.core.events import Delegation, Result
 from chimein.runtime.messages import MAX_FRAMES, new_message
 from chimein.server.limits import MAX_TEXT_CHARACTERS
 from chimein.server.lobby import Lobby

@@ -17,7 +17,7 @@ HANG_UP_SECONDS = 2
 
 
 def bind(host: str, port: int, access: Access) -> socket.socket:
-    """Claim an address. Connections are refused until a `Listener` serves it."""
+    """Claim an address. Connections are refused until a `HttpServer` serves it."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
     except (OSError, UnicodeError) as error:
@@ -40,7 +40,7 @@ def url_of(bound: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-class Listener(uvicorn.Server):
+class HttpServer(uvicorn.Server):
     """`await listener.serve([bound])` runs until a signal arrives or `should_exit` is set."""
 
     def __init__(self, lobby: Lobby, access: Access) -> None:

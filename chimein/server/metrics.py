@@ -9,9 +9,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
+from chimein.core.events import Decision, Delta, Error, Event, Message, Quiet, Result, Silence
 from chimein.engines import Engine
 from chimein.errors import ChimeinError
-from chimein.runtime.events import Decision, Delta, Error, Event, Message, Quiet, Result, Silence
 from chimein.runtime.room import MAX_WAITING_MESSAGES, Room
 from chimein.runtime.subscription import Subscription
 

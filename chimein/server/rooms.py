@@ -10,10 +10,10 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from chimein.agents.agent import check_name
-from chimein.runtime.journal import PAGE
 from chimein.runtime.messages import MAX_FRAMES, MAX_MENTIONS
 from chimein.server.limits import MAX_TEXT_CHARACTERS
 from chimein.server.lobby import Lobby, OpenRoom
+from chimein.stores import PAGE
 
 
 def route_undecoded(app: ASGIApp) -> ASGIApp:

@@ -10,9 +10,8 @@ from starlette.exceptions import HTTPException
 
 from chimein.actions import Action, ActionKind
 from chimein.agents import Agent
-from chimein.errors import EngineError
-from chimein.runtime import policy
-from chimein.runtime.events import (
+from chimein.core import policy
+from chimein.core.events import (
     Decision,
     Delegation,
     Delta,
@@ -24,9 +23,10 @@ from chimein.runtime.events import (
     Silence,
     Summary,
 )
+from chimein.errors import EngineError
 from chimein.runtime.host import Runtime
-from chimein.runtime.journal import PAGE
 from chimein.runtime.room import Room
+from chimein.stores import PAGE
 
 FRAME_SECONDS = 1.0
 MAX_UNREPORTED_JOBS = 64

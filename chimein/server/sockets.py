@@ -8,8 +8,8 @@ import anyio
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from pydantic import BaseModel, Discriminator, Tag, TypeAdapter
 
+from chimein.core.events import Error
 from chimein.errors import ChimeinError, RoomBusyError
-from chimein.runtime.events import Error
 from chimein.runtime.subscription import Subscription
 from chimein.server.lobby import Lobby, OpenRoom
 from chimein.server.refusals import EXPECTED, explain

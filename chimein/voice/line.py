@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Self
 
 from chimein.agents.agent import check_name, well_formed
-from chimein.errors import InputError
-from chimein.runtime.signals import (
+from chimein.core.inputs import (
     LineClosed,
     LineOpened,
     Played,
@@ -15,6 +14,7 @@ from chimein.runtime.signals import (
     Transcript,
     VoiceInput,
 )
+from chimein.errors import InputError
 
 if TYPE_CHECKING:
     from chimein.runtime.room import Room

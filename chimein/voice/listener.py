@@ -5,7 +5,7 @@ from collections import deque
 import anyio
 import numpy as np
 
-from chimein.engines.threads import on_passing_thread
+from chimein.engines.threads import in_throwaway_thread
 from chimein.log import log
 from chimein.voice.audio import Framer, Samples
 from chimein.voice.line import Line
@@ -89,6 +89,6 @@ class Listener:
 
     async def _report(self, samples: Samples, *, final: bool) -> None:
         self._transcribing = True
-        text = await anyio.to_thread.run_sync(on_passing_thread, self._transcribe, samples)
+        text = await anyio.to_thread.run_sync(in_throwaway_thread, self._transcribe, samples)
         self._line.transcript(self._speaker, text, final=final)
         self._transcribing = False

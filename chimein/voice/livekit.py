@@ -12,8 +12,8 @@ from typing import Any
 
 import anyio
 
+from chimein.core.events import Event
 from chimein.errors import InputError
-from chimein.runtime.events import Event
 from chimein.runtime.room import Room
 from chimein.voice.line import Line
 from chimein.voice.microphone import Microphone

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from chimein.core.speech.phrases import WORD
 from chimein.errors import ChimeinError, MissingExtraError
 from chimein.runtime.room import Room
-from chimein.runtime.speech.phrases import WORD
 from chimein.runtime.subscription import Subscription
 from chimein.voice.line import Line
 from chimein.voice.microphone import Microphone

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import anyio
 import numpy as np
 
-from chimein.runtime.events import Event
+from chimein.core.events import Event
 from chimein.voice.audio import Samples, resample
 from chimein.voice.line import Line
 from chimein.voice.parts import Synthesise

@@ -7,6 +7,7 @@ import pytest
 
 from chimein import Agent, Answer, Delegate, Job, ScriptedEngine, calculator
 from chimein.agents import calling, tool
+from chimein.agents.calling import ask as ask_delegate
 from chimein.errors import DelegateError, InputError
 
 pytestmark = pytest.mark.anyio
@@ -49,7 +50,7 @@ def test_bad_settings_are_named(make, problem):
 
 
 def ask_as_delegate(function):
-    return Delegate(function).ask("Well?", JOB)
+    return ask_delegate(Delegate(function), "Well?", JOB)
 
 
 def ask_as_tool(function):
@@ -73,7 +74,7 @@ async def test_hung_calls_hold_a_bounded_number_of_threads_and_stop_nothing_else
                 await ask(partial(archive, job.cancel))
         with pytest.raises(DelegateError, match="archive has 2 calls that have not returned"):
             await ask(partial(archive, list))
-        assert (await calculator.ask("2 + 2", JOB)).text == "2 + 2 = 4"
+        assert (await ask_delegate(calculator, "2 + 2", JOB)).text == "2 + 2 = 4"
     finally:
         release.set()
     answer = None

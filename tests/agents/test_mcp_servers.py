@@ -12,6 +12,7 @@ from mcp.types import ToolAnnotations
 
 from chimein import Agent, Job, Runtime, ScriptedEngine
 from chimein.agents import McpServer, keep_open, tool_user
+from chimein.agents.calling import ask as ask_delegate
 from chimein.errors import DelegateError, InputError, MissingExtraError
 
 pytestmark = pytest.mark.anyio
@@ -58,7 +59,7 @@ async def use(delegate, name, progress=lambda text: None):
     """The script's empty reply leaves the tool's own words as the answer."""
     engine = ScriptedEngine([f'<tool_call>{{"name": "{name}", "arguments": {{}}}}</tool_call>', ""])
     with anyio.fail_after(120):
-        return await delegate.ask("Well?", Job("job-1", "room", "Sam", (), engine, progress))
+        return await ask_delegate(delegate, "Well?", Job("job-1", "room", "Sam", (), engine, progress))
 
 
 async def pid_of(delegate):

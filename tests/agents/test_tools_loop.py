@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from chimein import Agent, Answer, Job, Output, Runtime, ScriptedEngine
 from chimein.agents import keep_open, tool, tool_user
+from chimein.agents.calling import ask as ask_delegate
 from chimein.engines import Priority
 from chimein.errors import DelegateError, InputError
 
@@ -27,7 +28,7 @@ def stock(product: str) -> str:
 async def ask(tools, outputs, question="How many?", conversation=(), **options):
     engine = ScriptedEngine(outputs)
     job = Job("job-1", "shop", "Sam", conversation, engine, lambda text: None)
-    answer = await tool_user("shop", "The shop.", tools, **options).ask(question, job)
+    answer = await ask_delegate(tool_user("shop", "The shop.", tools, **options), question, job)
     assert not engine.unused
     return answer, engine.requests
 
@@ -230,10 +231,10 @@ async def test_a_second_model_is_opened_per_job_unless_it_is_kept(monkeypatch):
     monkeypatch.setitem(tool_user.__globals__, "open_engine", open_second)
     expert = tool_user("expert", "Hard questions.", model="large")
     job = Job("job-1", "shop", "Sam", (), ScriptedEngine([]), print)
-    await expert.ask("Is it?", job)
+    await ask_delegate(expert, "Is it?", job)
     assert log == ["large", "closed"]
     async with keep_open(Agent("Ada", delegates=[expert])):
-        assert [(await expert.ask("Is it?", job)).text for _ in range(2)] == ["Yes.", "Yes."]
+        assert [(await ask_delegate(expert, "Is it?", job)).text for _ in range(2)] == ["Yes.", "Yes."]
     assert log == ["large", "closed"] * 2
 
 
@@ -249,9 +250,9 @@ async def test_a_model_that_hangs_while_opening_is_opened_afresh_for_the_next_jo
     job = Job("job-1", "shop", "Sam", (), ScriptedEngine([]), print)
     async with keep_open(Agent("Ada", delegates=[expert])):
         with anyio.CancelScope() as first_job:
-            await expert.ask("Is it?", job)
+            await ask_delegate(expert, "Is it?", job)
         with anyio.fail_after(60):
-            assert (await expert.ask("Is it?", job)).text == "Yes."
+            assert (await ask_delegate(expert, "Is it?", job)).text == "Yes."
 
 
 async def test_closing_one_room_does_not_take_a_shared_model_from_another(monkeypatch):

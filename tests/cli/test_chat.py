@@ -68,7 +68,7 @@ def test_bad_lines_and_failed_turns_are_reported_and_the_rest_goes_on(chimein, m
 
 def test_a_room_that_stops_ends_the_chat_with_one_line(chimein, model_server, tmp_path):
     (tmp_path / "broken.py").write_text(
-        "from chimein.runtime.core import Core\nfrom chimein.runtime.policy import blend\ndel Core.advance"
+        "from chimein.core.core import Core\nfrom chimein.core.policy import blend\ndel Core.advance"
     )
     (config := tmp_path / "bot.yaml").write_text("decide: broken:blend")
     code, _, log = chimein("chat", "--url", model_server.url, "--config", config, lines="sam: Lee, hi")

@@ -18,7 +18,7 @@ from websockets import WebSocketException
 from websockets.asyncio.client import connect
 
 from chimein.cluster.leases import LEASE_SECONDS
-from chimein.runtime.stores import open_journal
+from chimein.stores import open_journal
 
 pytestmark = pytest.mark.anyio
 

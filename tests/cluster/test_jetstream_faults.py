@@ -12,9 +12,9 @@ from nats_servers import free_ports, running_nats
 from test_store_contract import said
 
 from chimein.errors import SecondWriterError, StoreError
-from chimein.runtime.jetstream import connection
-from chimein.runtime.jetstream.journal import INDEX_PAGE
-from chimein.runtime.stores import open_journal
+from chimein.stores import open_journal
+from chimein.stores.jetstream import connection
+from chimein.stores.jetstream.journal import INDEX_PAGE
 
 pytestmark = pytest.mark.anyio
 
@@ -139,7 +139,7 @@ async def test_an_erasure_that_is_cut_short_leaves_an_empty_room(nats, monkeypat
 
 async def test_a_newer_store_is_refused(nats, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr("chimein.runtime.jetstream.journal.FORMAT_VERSION", 99)
+        newer.setattr("chimein.stores.jetstream.journal.FORMAT_VERSION", 99)
         async with open_journal(nats.url):
             pass
     with pytest.raises(StoreError, match="version 99"):

@@ -13,13 +13,13 @@ from websockets.asyncio.client import connect
 
 from chimein import Agent, Output, Runtime, ScriptedEngine
 from chimein.cluster.node import Node
+from chimein.core.events import Message
 from chimein.errors import StoreError
-from chimein.runtime.events import Message
-from chimein.runtime.jetstream import connection
-from chimein.runtime.jetstream.journal import JetStreamJournal
-from chimein.runtime.stores import open_journal
 from chimein.server import Access, Limits
-from chimein.server.listener import Listener, bind, url_of
+from chimein.server.listener import HttpServer, bind, url_of
+from chimein.stores import open_journal
+from chimein.stores.jetstream import connection
+from chimein.stores.jetstream.journal import JetStreamJournal
 
 pytestmark = pytest.mark.anyio
 
@@ -37,7 +37,7 @@ async def node(store, *outputs, agent=None, key=None, **limits):
         Node(runtime, [agent or Agent("Ada")], Limits(drain_seconds=0.1, **limits)) as lobby,
         anyio.create_task_group() as tasks,
     ):
-        bound, listener = bind("127.0.0.1", 0, access), Listener(lobby, access)
+        bound, listener = bind("127.0.0.1", 0, access), HttpServer(lobby, access)
         bound.listen()
         tasks.start_soon(listener.serve, [bound])
         try:

@@ -4,9 +4,9 @@ import anyio
 import pytest
 
 from chimein import Agent, Runtime, ScriptedEngine
+from chimein.core.events import Message, Silence, Summary
 from chimein.errors import SecondWriterError, StoreError
-from chimein.runtime.events import Message, Silence, Summary
-from chimein.runtime.stores import open_journal
+from chimein.stores import open_journal
 
 pytestmark = pytest.mark.anyio
 

@@ -6,7 +6,7 @@ from test_store_contract import quiet, said
 
 from chimein.cli.transfer import export_rooms, import_rooms
 from chimein.errors import InputError
-from chimein.runtime.stores import open_journal
+from chimein.stores import open_journal
 
 ROOMS = {
     "a.*": [said(1, "a.*", "🦉\r\n", frames=("data:image/png;base64,AAAA",))],

@@ -8,13 +8,13 @@ import pytest
 from chimein import Agent, Delegate, Runtime, ScriptedEngine, calculator
 from chimein.agents import McpServer, tool_user
 from chimein.config import Config, load_config
-from chimein.config.beside import model_beside
 from chimein.config.delegates import DelegateConfig, McpConfig
 from chimein.config.document import MAX_BYTES
+from chimein.config.references import resolve_model
 from chimein.config.schema import AgentConfig, VoiceConfig
+from chimein.core.cues import shipped_weights
+from chimein.core.settings import Settings, VoiceSettings
 from chimein.errors import InputError
-from chimein.runtime.cues import shipped_weights
-from chimein.runtime.settings import Settings, VoiceSettings
 
 HELPERS = '''
 def shout(question):
@@ -199,4 +199,4 @@ def test_a_path_may_begin_at_home(tmp_path, monkeypatch):
     (path := tmp_path / "elsewhere" / "ada.yaml").parent.mkdir()
     path.write_text("weights: ~/weights.json")
     assert load_config(path).room_settings()["weights"] == shipped_weights()
-    assert model_beside("~/model", path.parent) == str(tmp_path / "model")
+    assert resolve_model("~/model", path.parent) == str(tmp_path / "model")

@@ -11,7 +11,7 @@ from chimein import Agent, Output, Runtime, ScriptedEngine
 from chimein.connectors import Bot, Channel, Incoming, bridge, connect, conversation
 from chimein.errors import SecondWriterError
 from chimein.runtime import room as room_module
-from chimein.runtime.journal import Journal
+from chimein.stores.sqlite import Journal
 
 pytestmark = pytest.mark.anyio
 

@@ -11,7 +11,7 @@ from chimein.connectors import Bot, ConnectorError
 from chimein.connectors.irc import IrcSettings
 from chimein.connectors.irc.login import Login
 from chimein.connectors.irc.roster import Roster
-from chimein.connectors.irc.speech import Listener, chat_lines
+from chimein.connectors.irc.speech import LineReader, chat_lines
 from chimein.connectors.text import INVISIBLE
 from chimein.errors import InputError
 
@@ -28,7 +28,7 @@ def roster_after(*lines):
 
 
 def read(*lines, **fields):
-    listener, roster = Listener(settings(**fields)), roster_after()
+    listener, roster = LineReader(settings(**fields)), roster_after()
     return [listener.read(tokenise(line), roster) for line in lines][-1]
 
 

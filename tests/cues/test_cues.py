@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chimein.runtime.cues import Cues, shipped_weights
-from chimein.runtime.cues.features import REASONS_FOR_SILENCE, REASONS_TO_SPEAK, WINDOW
-from chimein.runtime.policy import Situation, blend
+from chimein.core.cues import Cues, shipped_weights
+from chimein.core.cues.features import REASONS_FOR_SILENCE, REASONS_TO_SPEAK, WINDOW
+from chimein.core.policy import Situation, blend
 
 GROUP = ["sam: Lee, did you feed the cat?", "lee: Yes, this morning."]
 ANSWERED = [*GROUP, "sam: Ada, what is the capital of France?", "Ada: Paris."]
@@ -284,7 +284,7 @@ def test_a_long_room_stays_small():
 
 
 def test_deciding_needs_no_numpy():
-    code = "import sys; from chimein.runtime.cues import Cues; Cues('Ada').hear('sam', 'hi', 0); "
+    code = "import sys; from chimein.core.cues import Cues; Cues('Ada').hear('sam', 'hi', 0); "
     subprocess.run([sys.executable, "-c", code + "assert 'numpy' not in sys.modules"], check=True)
 
 

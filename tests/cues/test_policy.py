@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chimein.runtime.cues import Cue
-from chimein.runtime.policy import AskModel, Situation, blend, cues, model
+from chimein.core.cues import Cue
+from chimein.core.policy import AskModel, Situation, blend, cues, model
 
 SHARES = st.floats(0, 1)
 

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
+from chimein.core.cues import Cues, Weights, load_weights, shipped_weights
 from chimein.errors import InputError
-from chimein.runtime.cues import Cues, Weights, load_weights, shipped_weights
 
 TINY = Weights(
     credit="", output_bias=-1, output=(2, -1), bias=(0, 0), rows={"asks": (1, -3), "closes": (0, 1)}

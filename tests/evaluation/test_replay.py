@@ -1,13 +1,13 @@
 import pytest
 
 from chimein import Agent, Runtime
+from chimein.core.cues import Cue
+from chimein.core.settings import Settings
 from chimein.engines import Output, ScriptedEngine
 from chimein.errors import EngineError
 from chimein.evaluation.metrics import Decision, name_rule, score, worst_mistakes
 from chimein.evaluation.replay import replay
 from chimein.evaluation.transcripts import Conversation, Utterance
-from chimein.runtime.cues import Cue
-from chimein.runtime.settings import Settings
 
 pytestmark = pytest.mark.anyio
 

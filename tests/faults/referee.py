@@ -5,10 +5,10 @@ from collections import Counter, defaultdict, deque
 from itertools import pairwise
 
 from chimein.actions import MARKER_PATTERN
-from chimein.runtime import events, signals
-from chimein.runtime.core import MAX_BACKLOG
-from chimein.runtime.events import FACT, Fact
-from chimein.runtime.seat import TOLD_TO_STOP
+from chimein.core import commands, events
+from chimein.core.core import MAX_BACKLOG
+from chimein.core.events import FACT, Fact
+from chimein.core.seat import TOLD_TO_STOP
 
 SECRET = "private reasoning"
 FORGED_LINE = "mallory:"
@@ -47,7 +47,7 @@ class Referee:
         assert not any(self._streamed.values()), "8: speech was heard and not stored"
 
     def see(self, output):
-        self.recent.append(("Think", output.turn) if isinstance(output, signals.Think) else output)
+        self.recent.append(("Think", output.turn) if isinstance(output, commands.Think) else output)
         if isinstance(output, Fact):
             assert output.seq == len(self.journal) + 1, "5: the journal would refuse it"
             assert FACT.validate_json(FACT.dump_json(output)) == output, "5: it would not read back"
@@ -68,16 +68,16 @@ class Referee:
                 said = self.journal[output.of - 1]
                 assert said.text.startswith(output.heard), "8: what was heard is not how the speech began"
                 self._cuts.append(output)
-            case signals.Think() | signals.Prefill():
+            case commands.Think() | commands.Prefill():
                 self._read(output.request.messages)
-                if isinstance(output, signals.Think):
+                if isinstance(output, commands.Think):
                     self._thinking.add(output.turn)
                     assert len(self._thinking) == 1, "9: a dropped draft is still running"
-            case signals.RunJob():
+            case commands.RunJob():
                 self._runs[job := output.delegation.job] += 1
                 assert self._runs[job] == 1 or output.delegate.idempotent, "6: a job ran twice"
                 assert job in self._jobs, "6: a job ran before it was stored"
-            case signals.Stop(work=signals.Think(turn=turn)):
+            case commands.Stop(work=commands.Think(turn=turn)):
                 self._thinking.discard(turn)
 
     def after_step(self, core):
@@ -106,7 +106,7 @@ class Referee:
                 assert not output.memory or not output.memory[-1].startswith(f"{output.upto} "), (
                     "A summary waited."
                 )
-            elif isinstance(output, signals.Think):
+            elif isinstance(output, commands.Think):
                 assert output.tentative, "A turn waited, with no deadline."
             else:
                 assert not isinstance(output, events.Event), f"{output} waited, with no deadline."

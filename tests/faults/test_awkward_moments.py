@@ -3,11 +3,11 @@
 from itertools import pairwise
 
 from chimein import Agent, Delegate
-from chimein.runtime import signals
-from chimein.runtime.core import Core
-from chimein.runtime.events import Fact, Message, Pause, Resume
-from chimein.runtime.prompt import MAX_RESULT_CHARACTERS
-from chimein.runtime.settings import Settings
+from chimein.core import commands, inputs
+from chimein.core.core import Core
+from chimein.core.events import Fact, Message, Pause, Resume
+from chimein.core.prompt import MAX_RESULT_CHARACTERS
+from chimein.core.settings import Settings
 
 ASK = "Ada, what is the capital of Peru?"
 ADA = Agent("Ada", delegates=[Delegate(str.upper, description="Looks things up.")], prompt="Talk.")
@@ -35,12 +35,12 @@ class ByHand:
         self.outputs += self.core.advance(0)
 
     def write(self, text, *, finish=True):
-        turn = self.all(signals.Think)[-1].turn
-        self.give(signals.Generated(turn, text), *[signals.Finished(turn)] * finish)
+        turn = self.all(commands.Think)[-1].turn
+        self.give(inputs.Generated(turn, text), *[inputs.Finished(turn)] * finish)
 
     @property
     def prompt(self):
-        return self.all(signals.Think)[-1].request.messages
+        return self.all(commands.Think)[-1].request.messages
 
 
 def test_a_crash_in_an_agents_first_turn_does_not_lose_the_question():
@@ -55,7 +55,7 @@ def test_a_result_is_told_even_if_the_next_question_is_already_running():
     for speaker, question in (("sam", "Find the bins"), ("lee", "Find the price")):
         room.say(speaker, ASK)
         room.write(f"</response> Wait. </delegation> {question}")
-    room.give(signals.JobEnded("job-4", "answered", "42 pounds"))
+    room.give(inputs.JobEnded("job-4", "answered", "42 pounds"))
     room.write("</response> It is 43 pounds. </delegation> Find the bins")
     assert room.all(Fact)[-1].text == "42 pounds"
 
@@ -65,7 +65,7 @@ def test_a_result_that_is_read_out_is_neither_empty_nor_endless():
     for result in ("", "long " * 100_000):
         room.say("sam", ASK)
         room.write("</response> Wait. </delegation> Find it")
-        room.give(signals.JobEnded(room.all(Fact)[-1].job, "answered", result))
+        room.give(inputs.JobEnded(room.all(Fact)[-1].job, "answered", result))
         room.write("</silence>")
         assert 0 < len(room.all(Fact)[-1].text) < 2 * MAX_RESULT_CHARACTERS
 
@@ -101,16 +101,16 @@ def test_a_line_that_opens_in_mid_reply_plays_it_from_the_start():
     room = ByHand()
     room.say("sam", ASK)
     room.write("</response> It is", finish=False)
-    room.give(signals.LineOpened())
+    room.give(inputs.LineOpened())
     room.write(" Lima.")
     assert [each.text for each in room.outputs if getattr(each, "type", "") == "phrase"] == ["It is Lima."]
 
 
 def test_a_line_that_cannot_pause_does_not_leave_a_reply_paused_for_ever():
     room = ByHand()
-    room.give(signals.LineOpened())
+    room.give(inputs.LineOpened())
     room.say("sam", ASK)
     room.write("</response> It is Lima.")
-    room.give(signals.SpeechStarted("lee"))
-    room.give(signals.LineOpened(can_pause=False))
+    room.give(inputs.SpeechStarted("lee"))
+    room.give(inputs.LineOpened(can_pause=False))
     assert [type(each) for each in room.all(Pause | Resume)] == [Pause, Resume]

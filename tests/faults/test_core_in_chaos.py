@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 from chaos import play
 
-from chimein.runtime.events import Fact
+from chimein.core.events import Fact
 
 STEPS = 500
 

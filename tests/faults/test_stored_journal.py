@@ -11,9 +11,9 @@ from typing import get_args
 import pytest
 
 from chimein import Agent, Runtime, ScriptedEngine
+from chimein.core.events import FACT, Fact
 from chimein.errors import StoreError
-from chimein.runtime.events import FACT, Fact
-from chimein.runtime.journal import FORMAT_VERSION, Journal
+from chimein.stores.sqlite import FORMAT_VERSION, Journal
 
 pytestmark = pytest.mark.anyio
 

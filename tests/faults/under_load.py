@@ -14,7 +14,7 @@ from itertools import count
 import anyio
 import httpx2
 
-from chimein.runtime.events import FACT
+from chimein.core.events import FACT
 
 CONFIG = """
 history_tokens: 400

@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from chimein import Agent, AskModel
-from chimein.runtime.core import Core
-from chimein.runtime.events import Fact
+from chimein.core.commands import Think
+from chimein.core.core import Core
+from chimein.core.events import Fact
+from chimein.core.inputs import Finished, Generated
+from chimein.core.settings import Settings
 from chimein.runtime.messages import new_message
-from chimein.runtime.settings import Settings
-from chimein.runtime.signals import Finished, Generated, Think
 
 
 class Table:

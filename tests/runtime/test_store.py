@@ -8,11 +8,11 @@ import anyio
 import pytest
 
 from chimein import Agent, Output, Runtime, ScriptedEngine
+from chimein.core.events import Message, Summary
 from chimein.errors import InputError, RoomClosedError, SecondWriterError, StoreError
-from chimein.runtime import journal
 from chimein.runtime import room as room_module
-from chimein.runtime.events import Message, Summary
-from chimein.runtime.stores import open_journal
+from chimein.stores import open_journal
+from chimein.stores import sqlite as journal
 
 pytestmark = pytest.mark.anyio
 

@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from chimein import Agent, Runtime, ScriptedEngine, calculator
+from chimein.core.events import Message, Response, Silence
 from chimein.errors import InputError
-from chimein.runtime.events import Message, Response, Silence
 from chimein.scenarios import from_history, load_scenario, play, run_scenario
 
 HERE = Path(__file__).parent

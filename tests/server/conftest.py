@@ -9,7 +9,7 @@ from websockets.asyncio.client import connect
 
 from chimein import Agent, Runtime, ScriptedEngine
 from chimein.server import Access, Limits, Lobby
-from chimein.server.listener import Listener, bind, url_of
+from chimein.server.listener import HttpServer, bind, url_of
 
 
 class Served:
@@ -62,7 +62,7 @@ async def serving(*outputs, engine=None, agent=None, access=None, limits=None, p
         Lobby(runtime, [agent or Agent("Ada")], Limits(**limits or {})) as lobby,
         anyio.create_task_group() as tasks,
     ):
-        bound, listener = bind("127.0.0.1", port, access), Listener(lobby, access)
+        bound, listener = bind("127.0.0.1", port, access), HttpServer(lobby, access)
         bound.listen()
         tasks.start_soon(listener.serve, [bound])
         try:

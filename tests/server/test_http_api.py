@@ -10,9 +10,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from chimein import Agent, Output, Runtime, ScriptedEngine, open_engine
+from chimein.core.events import Message
 from chimein.errors import SecondWriterError
-from chimein.runtime.events import Message
-from chimein.runtime.journal import Journal
+from chimein.stores.sqlite import Journal
 
 pytestmark = pytest.mark.anyio
 
@@ -48,7 +48,7 @@ async def test_any_name_reaches_its_own_room(serve, name):
 
 
 async def test_pages_cover_every_event_once(serve, monkeypatch):
-    monkeypatch.setattr("chimein.runtime.journal.PAGE_CHARACTERS", 500)
+    monkeypatch.setattr("chimein.stores.sqlite.PAGE_CHARACTERS", 500)
     async with serve(decide=lambda situation: False) as server:
         for number in range(10):
             await server.say(f"line {number}")
@@ -150,7 +150,7 @@ async def test_deleting_leaves_no_trace_in_the_files(serve, tmp_path):
 
 
 async def test_a_delete_that_cannot_clear_the_log_says_so_and_can_be_repeated(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr("chimein.runtime.journal.LOCK_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("chimein.stores.sqlite.LOCK_WAIT_SECONDS", 0.01)
     async with serve(store=tmp_path / "rooms.db", decide=lambda situation: False) as server:
         await server.say("a secret")
         with closing(sqlite3.connect(tmp_path / "rooms.db")) as reader:

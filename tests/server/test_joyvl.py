@@ -3,7 +3,7 @@ import openai
 import pytest
 
 from chimein import Agent, Answer, Output, open_engine
-from chimein.runtime.settings import Settings
+from chimein.core.settings import Settings
 from chimein.server import joyai
 
 pytestmark = pytest.mark.anyio

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from chimein.runtime.speech.ending import is_unfinished
-from chimein.runtime.speech.overlap import is_echo, only_halts, takes_floor
+from chimein.core.speech.ending import is_unfinished
+from chimein.core.speech.overlap import is_echo, only_halts, takes_floor
 from chimein.voice import classify_overlap
 
 SAYING = "First heat the oven, then"

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chimein.runtime.speech.phrases import MAX_WORDS, WORD, Phraser
+from chimein.core.speech.phrases import MAX_WORDS, WORD, Phraser
 from chimein.testing import chunkings
 
 

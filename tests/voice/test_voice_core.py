@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chimein import Agent, calculator
-from chimein.runtime import signals as s
-from chimein.runtime.core import Core
-from chimein.runtime.events import FACT, Event, Fact
-from chimein.runtime.settings import Settings, VoiceSettings
+from chimein.core import commands, inputs
+from chimein.core.core import Core
+from chimein.core.events import FACT, Event, Fact
+from chimein.core.settings import Settings, VoiceSettings
 
 RECIPE = "Heat the oven to a high setting. Whisk four eggs with the sugar. Fold in the flour."
 ADA = Agent("Ada", delegates=[calculator])
@@ -19,7 +19,7 @@ class Driver:
         self.agents = agents or [ADA]
         self.settings = Settings(**{"voice": VoiceSettings(words_per_second=2), **options})
         self.core, self.now, self.out = Core("r", self.agents, self.settings), 0.0, []
-        self.line = line or s.LineOpened()
+        self.line = line or inputs.LineOpened()
         self.send(self.line)
 
     def send(self, *signals):
@@ -35,11 +35,15 @@ class Driver:
         self.now = until
 
     def say(self, text, speaker="sam"):
-        self.send(s.SpeechStarted(speaker), s.Transcript(speaker, text, True), s.SpeechStopped(speaker))
+        self.send(
+            inputs.SpeechStarted(speaker),
+            inputs.Transcript(speaker, text, True),
+            inputs.SpeechStopped(speaker),
+        )
 
     def write(self, text):
-        turn = self.of(s.Think)[-1].turn
-        self.send(s.Generated(turn, text), s.Finished(turn))
+        turn = self.of(commands.Think)[-1].turn
+        self.send(inputs.Generated(turn, text), inputs.Finished(turn))
 
     def begin_reply(self, text=RECIPE):
         self.say("Ada, how do I make a cake?")
@@ -65,29 +69,33 @@ def test_a_draft_counts_for_nothing_until_its_turn_is_confirmed():
     room.wait(0.2)
     room.say("Plus 3?")
     assert not room.of(Event)
-    assert [stop.work for stop in room.of(s.Stop)] == room.of(s.Think)[:1]
+    assert [stop.work for stop in room.of(commands.Stop)] == room.of(commands.Think)[:1]
     room.write("</response> One moment. </delegation> 2 + 2 + 3")
     assert not room.of(Event)
     room.wait(1)
-    assert [job.delegation.question for job in room.of(s.RunJob)] == ["2 + 2 + 3"]
+    assert [job.delegation.question for job in room.of(commands.RunJob)] == ["2 + 2 + 3"]
     assert [phrase.text for phrase in room.of("phrase")] == ["One moment."]
-    assert len(room.of(s.Think)) == 2
+    assert len(room.of(commands.Think)) == 2
 
 
 def test_words_are_read_while_they_are_spoken():
     room = Driver()
-    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "Ada, who painted Guernica", False))
-    assert room.of(s.Prefill)[0].request.messages[-1]["content"].endswith("sam: Ada, who painted Guernica")
-    assert not room.of(s.Think)
+    room.send(inputs.SpeechStarted("sam"), inputs.Transcript("sam", "Ada, who painted Guernica", False))
+    assert (
+        room.of(commands.Prefill)[0]
+        .request.messages[-1]["content"]
+        .endswith("sam: Ada, who painted Guernica")
+    )
+    assert not room.of(commands.Think)
 
 
 def test_what_an_interruption_changed_is_read_at_the_first_word():
     room = Driver()
     room.begin_reply()
     room.wait(1.5)
-    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "How", False))
-    room.send(s.Transcript("sam", "How do", False))
-    [prefill] = room.of(s.Prefill)
+    room.send(inputs.SpeechStarted("sam"), inputs.Transcript("sam", "How", False))
+    room.send(inputs.Transcript("sam", "How do", False))
+    [prefill] = room.of(commands.Prefill)
     assert [each["content"] for each in prefill.request.messages[-2:]] == [
         "</response> Heat the oven",
         "sam: How",
@@ -98,33 +106,36 @@ def test_what_an_interruption_changed_is_read_at_the_first_word():
     ("final", "drafts"), [("Ada, what is 3.5 halved?", 1), ("Ada, what is 35 halved?", 2)]
 )
 def test_an_eager_draft_is_kept_if_only_the_last_mark_changes(final, drafts):
-    room = Driver(line=s.LineOpened(eager=True))
-    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "Ada, what is 3.5 halved", False))
-    room.send(s.Transcript("sam", final, True), s.SpeechStopped("sam"))
+    room = Driver(line=inputs.LineOpened(eager=True))
+    room.send(inputs.SpeechStarted("sam"), inputs.Transcript("sam", "Ada, what is 3.5 halved", False))
+    room.send(inputs.Transcript("sam", final, True), inputs.SpeechStopped("sam"))
     room.wait(1)
-    assert len(room.of(s.Think)) == drafts
-    assert room.of(s.Adopt)[0].work is room.of(s.Think)[-1]
+    assert len(room.of(commands.Think)) == drafts
+    assert room.of(commands.Adopt)[0].work is room.of(commands.Think)[-1]
 
 
 def test_nothing_is_drafted_for_side_talk_or_against_the_setting():
     room, frugal = Driver(), Driver(voice=VoiceSettings(draft_ahead=False))
     room.say("Lee, did you buy the milk?")
     frugal.say("Ada, why is the sky blue?")
-    assert not room.of(s.Think)
-    assert not frugal.of(s.Think)
+    assert not room.of(commands.Think)
+    assert not frugal.of(commands.Think)
 
 
 @pytest.mark.parametrize(
     ("reports", "heard"),
     [
         ([], ""),
-        ([s.Played(1, words=3)], "Heat the oven"),
-        ([s.Played(1), s.Played(2, 0.5)], "Heat the oven to a high setting. Whisk four eggs"),
-        ([s.Played(2, words=1), s.Played(1, 0.2), s.Played(99)], "Heat the oven to a high setting. Whisk"),
+        ([inputs.Played(1, words=3)], "Heat the oven"),
+        ([inputs.Played(1), inputs.Played(2, 0.5)], "Heat the oven to a high setting. Whisk four eggs"),
+        (
+            [inputs.Played(2, words=1), inputs.Played(1, 0.2), inputs.Played(99)],
+            "Heat the oven to a high setting. Whisk",
+        ),
     ],
 )
 def test_what_was_heard_follows_the_reports(reports, heard):
-    room = Driver(line=s.LineOpened(reports_playback=True))
+    room = Driver(line=inputs.LineOpened(reports_playback=True))
     room.begin_reply()
     room.wait(3)
     room.send(*reports)
@@ -133,18 +144,18 @@ def test_what_was_heard_follows_the_reports(reports, heard):
 
 
 def test_the_voices_pace_is_learnt_from_where_phrases_begin_and_end():
-    room = Driver(line=s.LineOpened(reports_playback=True))
+    room = Driver(line=inputs.LineOpened(reports_playback=True))
     room.begin_reply()
-    room.send(s.Played(1, 0))
+    room.send(inputs.Played(1, 0))
     room.wait(7 / 4)
-    room.send(s.Played(1), s.Played(2, 0))
+    room.send(inputs.Played(1), inputs.Played(2, 0))
     room.wait(1)
     room.say("Stop.")
     assert room.of("interrupted")[0].heard.endswith("Whisk four eggs")
 
 
 def test_an_answer_that_has_not_begun_waits_for_side_talk():
-    room = Driver(line=s.LineOpened(reports_playback=True))
+    room = Driver(line=inputs.LineOpened(reports_playback=True))
     room.begin_reply()
     room.say("Sam, did you buy the milk?", "lee")
     room.wait(1)
@@ -155,10 +166,10 @@ def test_a_backchannel_that_runs_into_the_reply_can_still_interrupt_it():
     room = Driver()
     room.say("Ada, how do I make a cake?")
     room.wait(1)
-    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "okay", False))
+    room.send(inputs.SpeechStarted("sam"), inputs.Transcript("sam", "okay", False))
     room.write(f"</response> {RECIPE}")
     room.wait(1)
-    room.send(s.Transcript("sam", "okay actually", False))
+    room.send(inputs.Transcript("sam", "okay actually", False))
     assert [cut.heard for cut in room.of("interrupted")] == ["Heat the"]
 
 
@@ -169,7 +180,7 @@ def test_a_late_stop_needs_no_answer_unless_it_is_one(reply, turns):
     room.wait(5)
     room.say("Stop.")
     room.wait(1)
-    assert len(room.of(s.Think)) == turns
+    assert len(room.of(commands.Think)) == turns
 
 
 def test_every_prompt_holds_only_what_was_heard_also_after_a_summary_and_a_restart():
@@ -179,9 +190,9 @@ def test_every_prompt_holds_only_what_was_heard_also_after_a_summary_and_a_resta
         room.wait(1.5)
         room.say("Stop.")
         room.wait(1)
-        room.send(*(s.Summarised(work.upto, ("Cake.",)) for work in room.of(s.Summarise)[-1:]))
+        room.send(*(inputs.Summarised(work.upto, ("Cake.",)) for work in room.of(commands.Summarise)[-1:]))
     assert room.of("summary")
-    assert "Whisk" not in str(room.of(s.Summarise))
+    assert "Whisk" not in str(room.of(commands.Summarise))
     for name in ("Ada", "Bob"):
         prompt = room.core.prompt_ahead(name).messages
         assert "Heat the oven" in str(prompt)
@@ -191,11 +202,11 @@ def test_every_prompt_holds_only_what_was_heard_also_after_a_summary_and_a_resta
 
 
 def test_a_client_that_goes_silent_cannot_hang_the_room():
-    room = Driver(line=s.LineOpened(reports_playback=True))
-    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "Ada, why is the sky blue", False))
+    room = Driver(line=inputs.LineOpened(reports_playback=True))
+    room.send(inputs.SpeechStarted("sam"), inputs.Transcript("sam", "Ada, why is the sky blue", False))
     room.wait(15)
     room.write("</response> Air scatters blue light.")
-    room.send(s.SpeechStarted("lee"))
+    room.send(inputs.SpeechStarted("lee"))
     room.wait(30)
     assert room.of("response")
     assert room.core.idle
@@ -203,9 +214,13 @@ def test_a_client_that_goes_silent_cannot_hang_the_room():
 
 def test_a_final_transcript_that_comes_too_late_is_not_a_second_turn():
     room = Driver()
-    room.send(s.SpeechStarted("sam"), s.Transcript("sam", "Lee, hello", False), s.SpeechStopped("sam"))
+    room.send(
+        inputs.SpeechStarted("sam"),
+        inputs.Transcript("sam", "Lee, hello", False),
+        inputs.SpeechStopped("sam"),
+    )
     room.wait(5)
-    room.send(s.Transcript("sam", "Lee, hello.", True))
+    room.send(inputs.Transcript("sam", "Lee, hello.", True))
     room.wait(5)
     assert [message.text for message in room.of("message")] == ["Lee, hello"]
 
@@ -213,7 +228,7 @@ def test_a_final_transcript_that_comes_too_late_is_not_a_second_turn():
 def test_a_crowd_loses_no_words():
     room = Driver()
     for number in range(50):
-        room.send(s.SpeechStarted(f"p{number}"), s.Transcript(f"p{number}", "Lee, hello", False))
+        room.send(inputs.SpeechStarted(f"p{number}"), inputs.Transcript(f"p{number}", "Lee, hello", False))
     assert len(room.of("message")) == 18
     room.wait(20)
     assert len(room.of("message")) == 50
@@ -222,7 +237,7 @@ def test_a_crowd_loses_no_words():
 def test_the_room_goes_on_in_text_when_the_line_closes():
     room = Driver()
     room.say("Ada, why is the sky blue?")
-    room.send(s.LineClosed(room.line))
+    room.send(inputs.LineClosed(room.line))
     room.write("</response> Air scatters blue light.")
     assert [event.type for event in room.of(Event)] == ["message", "delta", "response"]
     assert room.core.idle
@@ -232,11 +247,11 @@ speakers = st.sampled_from(["sam", "lee"])
 texts = st.sampled_from(["", "Ada, why?", "stop", "mm hm", "and, um", "Lee, hello.", "heat the oven"])
 outputs = st.sampled_from(["</response> Heat the oven. ", "Then bake.", "</silence>", " </delegation> 2 + 2"])
 moves = st.one_of(
-    st.builds(s.SpeechStarted, speakers),
-    st.builds(s.SpeechStopped, speakers),
-    st.builds(s.Transcript, speakers, texts, st.booleans()),
-    st.just(s.Transcript("sam", "Ada, why?", True)),
-    st.builds(s.Played, st.integers(1, 4), st.sampled_from([0, 0.5, 1])),
+    st.builds(inputs.SpeechStarted, speakers),
+    st.builds(inputs.SpeechStopped, speakers),
+    st.builds(inputs.Transcript, speakers, texts, st.booleans()),
+    st.just(inputs.Transcript("sam", "Ada, why?", True)),
+    st.builds(inputs.Played, st.integers(1, 4), st.sampled_from([0, 0.5, 1])),
     st.sampled_from([0.1, 0.3, 1.0, 5.0]),
     st.sampled_from(["finish", "fail", "job", "redial"]),
     outputs.map(lambda text: [text]),
@@ -246,25 +261,25 @@ moves = st.one_of(
 
 @settings(max_examples=150)
 @given(
-    st.builds(s.LineOpened, st.booleans(), st.booleans(), st.booleans()),
+    st.builds(inputs.LineOpened, st.booleans(), st.booleans(), st.booleans()),
     st.lists(moves, min_size=20, max_size=80),
 )
 def test_any_order_of_inputs_settles_and_replays(line, sequence):
     room = Driver(line=line)
 
     def make(move):
-        turn = max([0, *(think.turn for think in room.of(s.Think))])
+        turn = max([0, *(think.turn for think in room.of(commands.Think))])
         match move:
             case float():
                 room.wait(move)
             case [text]:
-                room.send(s.Generated(turn, text))
+                room.send(inputs.Generated(turn, text))
             case "finish" | "fail":
-                room.send(s.Finished(turn) if move == "finish" else s.Failed(turn, "Down."))
+                room.send(inputs.Finished(turn) if move == "finish" else inputs.Failed(turn, "Down."))
             case "job":
-                room.send(*(s.JobEnded(job, "answered", "Four") for job in list(room.core.state.jobs)))
+                room.send(*(inputs.JobEnded(job, "answered", "Four") for job in list(room.core.state.jobs)))
             case "redial":
-                room.send(s.LineClosed(line), line)
+                room.send(inputs.LineClosed(line), line)
             case _:
                 room.send(move)
 
@@ -275,5 +290,7 @@ def test_any_order_of_inputs_settles_and_replays(line, sequence):
     assert [fact.seq for fact in facts] == list(range(1, len(facts) + 1))
     assert len(room.of("interrupted")) <= len(room.of("stop"))
     assert all(facts[cut.of - 1].text.startswith(cut.heard) for cut in room.of("interrupted"))
-    assert {id(think) for think in room.of(s.Think)} <= {id(stop.work) for stop in room.of(s.Stop)}
+    assert {id(think) for think in room.of(commands.Think)} <= {
+        id(stop.work) for stop in room.of(commands.Stop)
+    }
     assert room.reopened().prompt_ahead("Ada") == room.core.prompt_ahead("Ada")

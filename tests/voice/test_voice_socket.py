@@ -6,7 +6,7 @@ from websockets.asyncio.client import connect
 
 from chimein import Agent, Runtime, ScriptedEngine
 from chimein.server import Access, Limits, Lobby
-from chimein.server.listener import Listener, bind, url_of
+from chimein.server.listener import HttpServer, bind, url_of
 from chimein.voice import VoiceSettings
 
 pytestmark = pytest.mark.anyio
@@ -21,7 +21,7 @@ async def address():
         Lobby(runtime, [Agent("Ada")], Limits(max_rooms=1)) as lobby,
         anyio.create_task_group() as tasks,
     ):
-        bound, listener = bind("127.0.0.1", 0, Access()), Listener(lobby, Access())
+        bound, listener = bind("127.0.0.1", 0, Access()), HttpServer(lobby, Access())
         bound.listen()
         tasks.start_soon(listener.serve, [bound])
         yield f"ws{url_of(bound)[4:]}/v1/rooms/{{}}/ws"

@@ -9,7 +9,7 @@ from irctokens.line import Line
 
 from chimein.connectors.irc.connection import ANSWER_SECONDS, BROKEN, Connection
 from chimein.connectors.irc.settings import IrcSettings
-from chimein.connectors.irc.speech import Listener, chat_lines
+from chimein.connectors.irc.speech import LineReader, chat_lines
 from chimein.connectors.network import LONGEST_PAUSE, ConnectorError, Incoming, pauses
 from chimein.errors import InputError, first_cause
 from chimein.log import log
@@ -21,7 +21,7 @@ class Irc:
     def __init__(self, settings: IrcSettings) -> None:
         self._settings = settings
         self._tls = _tls_context(settings)
-        self._listener = Listener(settings)
+        self._listener = LineReader(settings)
         self._has_logged_in = False
         self._ready: Connection | None = None
         self._became_ready = anyio.Event()

@@ -25,7 +25,7 @@ _ADDRESS = re.compile(r"@?([^\s:,]+)[:,]")
 _NAMES = (re.compile(r"[\w\[\]\\`^{|}-]+"), re.compile(r"\w+"))
 
 
-class Listener:
+class LineReader:
     def __init__(self, settings: IrcSettings) -> None:
         self._settings = settings
         self._authors: dict[str, str | Bot] = {}

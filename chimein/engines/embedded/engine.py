@@ -15,7 +15,7 @@ from chimein.engines.embedded.packed import PackedForward, can_pack
 from chimein.engines.embedded.scheduler import Job, Scheduler
 from chimein.engines.embedded.stock import StockForward
 from chimein.engines.embedded.weights import load_weights
-from chimein.engines.threads import on_passing_thread
+from chimein.engines.threads import in_throwaway_thread
 from chimein.engines.token_level import EmitIds, TokenEngine, load_template
 from chimein.errors import EngineError, InputError
 from chimein.prompts.template import ChatTemplate
@@ -74,7 +74,7 @@ class TransformersEngine(TokenEngine):
     ) -> "TransformersEngine":
         """Load from a folder or the Hugging Face Hub. This blocks."""
         template = load_template(model, format)
-        weights = on_passing_thread(load_weights, model, device, dtype)
+        weights = in_throwaway_thread(load_weights, model, device, dtype)
         return cls(weights, template, cache_bytes=cache_bytes, graphs=graphs)
 
     async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:

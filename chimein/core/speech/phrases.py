@@ -1,0 +1,71 @@
+"""Cuts a reply, as it streams, into phrases that a voice can begin on."""
+
+import re
+
+from chimein.core.speech.words import classes, spoken_words
+
+CJK = "\u3040-\u30ff\u3400-\u9fff"
+# A word, for timing. Chinese and Japanese have no spaces, and about two characters to a word.
+WORD = re.compile(rf"[{CJK}]{{1,2}}[^\w\s]*|[^\s{CJK}]+")
+
+# People are waiting for the first phrase. Later ones are made while it plays, and sound better long.
+FIRST_CLAUSE_WORDS = 2
+CLAUSE_WORDS = 5
+MAX_WORDS = 24
+
+# A full stop needs the space after it, which tells "3. Then" from "3.5". A comma after a letter does not.
+_BREAK = re.compile(
+    r"""(?P<sentence>[.!?…؟।]++["'”’»)\]*]*+(?=\s)|[。！？]++[」』”）]*+|\n)"""
+    r"""|(?<=[^\W\d]),|[,;:]["'”’»)]*+(?=\s)|[，、；：،—]"""
+)
+_SHORTENED = re.compile(
+    r"(?:\b(?:Mrs?|Ms|Dr|Prof|Sra?|Jr|St|Mt|Mme|Hr|Fr|Nr|vs|approx|bzw|ca|cf|Fig)"
+    r"|(?<![\w'’°])[^\W\d_]|^\s*\d{1,2})\.$"  # Initials, "e.g." and the number of a step.
+)
+
+
+class Phraser:
+    """The phrases add up to the text that was fed, so a place in one is a place in the reply."""
+
+    def __init__(self) -> None:
+        self._text = ""
+        self._is_first = True
+
+    def feed(self, text: str) -> list[str]:
+        self._text += text
+        phrases = []
+        while end := self._first_break():
+            phrases.append(self._text[:end])
+            self._text, self._is_first = self._text[end:], False
+        return phrases
+
+    def finish(self) -> list[str]:
+        """What is left, unless it holds nothing to say."""
+        rest, self._text = self._text, ""
+        return [rest] if _speakable(rest) else []
+
+    def _first_break(self) -> int:
+        ends = [word.end() for word, _ in zip(WORD.finditer(self._text), range(MAX_WORDS + 1), strict=False)]
+        longest = ends[MAX_WORDS - 1] if len(ends) > MAX_WORDS else 0
+        for mark in _BREAK.finditer(self._text):
+            if longest and mark.end() > longest:
+                break
+            phrase = self._text[: mark.end()]
+            if mark["sentence"]:
+                fits = not _SHORTENED.search(phrase)
+            elif self._is_first:
+                fits = len(WORD.findall(phrase)) >= FIRST_CLAUSE_WORDS or _is_yes_or_no(phrase)
+            else:
+                fits = len(WORD.findall(phrase)) >= CLAUSE_WORDS
+            if fits and _speakable(phrase):
+                return mark.end()
+        return longest
+
+
+def _is_yes_or_no(text: str) -> bool:
+    """It is an answer in itself, whereas a name and then a gap would invite its owner to speak."""
+    return any(tags & {"agreement", "refusal"} for tags in classes(spoken_words(text)))
+
+
+def _speakable(text: str) -> bool:
+    return any(character.isalnum() for character in text)

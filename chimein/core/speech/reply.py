@@ -1,0 +1,49 @@
+"""A reply that is being said aloud, from its first word until it has been heard or cut off."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from chimein.core.draft import Draft
+from chimein.core.events import Delegation, Interrupted, Phrase, Response
+from chimein.core.ledger import Ledger
+from chimein.core.speech.phrases import Phraser
+from chimein.core.speech.playback import Playback
+
+
+@dataclass(slots=True)
+class Reply:
+    draft: Draft
+    playback: Playback
+    numbers: Iterator[int]
+    """For its phrases."""
+    fact: Response | Delegation | None = None
+    """What was stored, once the model has finished."""
+    stopped: bool = False
+    stopped_by: str | None = None
+    _phraser: Phraser = field(default_factory=Phraser)
+
+    @property
+    def agent(self) -> str:
+        return self.draft.seat.agent.name
+
+    def say(self, text: str, ledger: Ledger) -> None:
+        """Send the phrases that `text` completes."""
+        phrases = self._phraser.feed(text)
+        if self.fact or self.draft.delegating:
+            phrases += self._phraser.finish()
+        for phrase in () if self.stopped else phrases:
+            number = next(self.numbers)
+            self.playback.add(number, phrase, ledger.now)
+            ledger.outbox.append(
+                Phrase(ledger.room, ledger.now, agent=self.agent, phrase=number, text=phrase.strip())
+            )
+
+    def heard(self, now: float) -> str:
+        return self.playback.text(end=self.playback.words_heard(now))
+
+    def interruption(self, ledger: Ledger) -> Interrupted | None:
+        """The fact to store, if people missed any of it."""
+        fact, heard = self.fact, self.heard(ledger.now)
+        if fact is None or not self.stopped or (heard == fact.text and not getattr(fact, "cut", False)):
+            return None
+        return Interrupted(*ledger.stamp(), agent=self.agent, heard=heard, of=fact.seq, by=self.stopped_by)

@@ -1,0 +1,65 @@
+"""The store that keeps nothing on disk."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from chimein.core.events import FACT, Fact, Message, Summary
+from chimein.errors import SecondWriterError
+from chimein.stores import sqlite
+from chimein.stores.base import PAGE
+
+
+class MemoryStore:
+    """The facts themselves, for as long as the process lasts."""
+
+    def __init__(self) -> None:
+        self._facts: dict[str, list[Fact]] = {}
+        self._messages: dict[str, dict[str, Message]] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        pass
+
+    async def append(self, facts: Sequence[Fact]) -> None:
+        if not facts:
+            return
+        room = facts[0].room
+        if facts[0].seq != len(self._facts.get(room, ())) + 1:
+            raise SecondWriterError(f"Something else has written to the room {room!r}. Open it again.")
+        self._facts.setdefault(room, []).extend(facts)
+        for fact in facts:
+            if isinstance(fact, Message):
+                self._messages.setdefault(room, {})[fact.id] = fact
+
+    async def read(self, room: str, after: int = 0, limit: int = PAGE) -> list[Fact]:
+        facts, start = self._facts.get(room, []), max(after, 0)
+        if limit < 0:
+            return facts[start:]
+        page, size = [], 0
+        for fact in facts[start : start + limit]:
+            page.append(fact)
+            if (size := size + len(FACT.dump_json(fact))) >= sqlite.PAGE_CHARACTERS:
+                break
+        return page
+
+    async def read_recent(self, room: str) -> list[Fact]:
+        facts = self._facts.get(room, [])
+        return facts[next((fact.upto for fact in reversed(facts) if isinstance(fact, Summary)), 0) :]
+
+    async def find_message(self, room: str, id: str) -> Message | None:
+        return self._messages.get(room, {}).get(id)
+
+    async def last_seq(self, room: str) -> int:
+        return len(self._facts.get(room, ()))
+
+    async def rooms(self) -> list[str]:
+        return sorted(self._facts)
+
+    async def delete(self, room: str) -> None:
+        self._facts.pop(room, None)
+        self._messages.pop(room, None)
+
+    async def scrub(self) -> None:
+        """There is no file to keep a trace."""
