@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from chimein import parsers
 from chimein.engines.base import Emit, Engine, Request
-from chimein.errors import ContextOverflowError, EngineError, RefusedRequestError
-from chimein.prompts.template import ChatTemplate
+from chimein.errors import ContextOverflowError, EngineError
+from chimein.prompts.template import ChatMessage, ChatTemplate
 
 EmitIds = Callable[[Sequence[int]], None]
 
@@ -18,6 +18,8 @@ EmitIds = Callable[[Sequence[int]], None]
 MIN_OUTPUT_TOKENS = 64
 # No tokenizer averages more on real text, so a prompt beyond it is refused without being encoded.
 MAX_CHARACTERS_PER_TOKEN = 16
+# Choices that begin alike and have less probability than this between them share it evenly, to save a pass.
+NEGLIGIBLE = 0.01
 
 
 class TokenEngine(Engine):
@@ -45,16 +47,37 @@ class TokenEngine(Engine):
         prompt, opener = self._render(request)
         if opener is None:
             return None
-        # Choices such as `</silence>` and `</response>` share their first tokens. With those in the
-        # prompt, the very next token tells them apart.
-        first, *others = encoded = [self._encode(prompt + opener + choice, request) for choice in choices]
+        begun = prompt + opener + request.start
+        encoded = [self._encode(begun + choice, request) for choice in choices]
+        scores = [0.0] * len(choices)
+        undivided = [(list(range(len(choices))), 1.0)]
+        while undivided:
+            group, probability = undivided.pop()
+            if probability < NEGLIGIBLE or all(encoded[index] == encoded[group[0]] for index in group):
+                for index in group:
+                    scores[index] = probability / len(group)
+            else:
+                parts = await self._divide(request, {index: encoded[index] for index in group})
+                undivided += [(part, probability * share) for part, share in parts]
+        return scores
+
+    async def _divide(self, request: Request, choices: dict[int, list[int]]) -> list[tuple[list[int], float]]:
+        """Group choices by the first token at which they differ. One pass gives each group's share."""
+        first, *others = choices.values()
         shared = min(common_prefix(first, other) for other in others)
-        wanted = [ids[shared] for ids in encoded if len(ids) > shared]
-        if len(set(wanted)) < len(choices):
-            return None
-        logprobs = await self.next_logprobs(request, first[:shared], wanted)
+        groups: dict[int, list[int]] = {}
+        for index, ids in choices.items():
+            if len(ids) > shared:
+                groups.setdefault(ids[shared], []).append(index)
+        logprobs = await self.next_logprobs(request, first[:shared], list(groups))
+        if ended := [index for index, ids in choices.items() if len(ids) == shared]:
+            # "deploy" beside "deploy_status" gets every next token that does not lead to a longer choice.
+            shares = [math.exp(logprob) for logprob in logprobs]
+            return [*zip(groups.values(), shares, strict=True), (ended, max(1 - sum(shares), 0.0))]
         weights = [math.exp(logprob - max(logprobs)) for logprob in logprobs]
-        return [weight / sum(weights) for weight in weights]
+        return [
+            (group, weight / sum(weights)) for group, weight in zip(groups.values(), weights, strict=True)
+        ]
 
     async def generate(self, request: Request, emit: Emit) -> bool:
         prompt, opener = self._render(request)
@@ -85,10 +108,8 @@ class TokenEngine(Engine):
 
     def _render(self, request: Request) -> tuple[str, str | None]:
         """The prompt, and the text that opens its answer; None where the model has to reason first."""
-        if request.has_images:
-            raise RefusedRequestError("Images need a vision model behind a server. Give its URL.")
         template = self.template
-        prompt = template.render(request.messages, request.tools, request.thinking)
+        prompt = template.render(list(map(_as_text, request.messages)), request.tools, request.thinking)
         if parsers.may_reason(template.format, template.source, prompt):
             return prompt, None
         return prompt, parsers.answer_opener(template.format, prompt)
@@ -103,6 +124,13 @@ class TokenEngine(Engine):
         raise ContextOverflowError(
             f"The prompt has {size}, and the context of {self.name} holds {self.context:,} tokens."
         )
+
+
+def _as_text(message: ChatMessage) -> ChatMessage:
+    """Token ids cannot hold an image, so the model is only told that there was one."""
+    if not isinstance(parts := message.get("content"), list):
+        return message
+    return {**message, "content": "\n".join(part.get("text", "[An image]") for part in parts)}
 
 
 def common_prefix(first: list[int], second: list[int]) -> int:

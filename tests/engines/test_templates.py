@@ -1,3 +1,5 @@
+import math
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -98,6 +100,55 @@ async def test_a_model_that_reasons_is_neither_scored_nor_forced(
     assert engine.prompt.endswith("</response>") != reasons
     assert (engine.allowed > request.max_tokens) == reasons
     assert (await engine.score(request, ["</response>", "</silence>"]) is None) == reasons
+
+
+class Knowing(Playing):
+    """A model whose possible answers, and their probabilities, are known."""
+
+    def __init__(self, tokenizer, answers):
+        super().__init__("knowing", template_of(tokenizer, CHATML), 8192)
+        prompt = self.template.render(user("Hi"))
+        self.answers = {
+            tuple(tokenizer.encode(f"{prompt}{text}<|im_end|>")): p for text, p in answers.items()
+        }
+        self.passes = 0
+
+    def mass(self, ids):
+        return sum(p for answer, p in self.answers.items() if list(answer[: len(ids)]) == ids) or 1e-12
+
+    async def next_logprobs(self, request, ids, wanted):
+        self.passes += 1
+        return [math.log(self.mass([*ids, token]) / self.mass(ids)) for token in wanted]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("start", ["", "Tool: ", '{"name": "'])
+@pytest.mark.parametrize(
+    ("answers", "passes"),
+    [
+        ({"weather": 0.7, "search": 0.2, "none": 0.1}, 1),
+        ({"deploy": 0.2, "deploy_status": 0.7, "none": 0.1}, 2),
+        ({"deploy": 0.9, "deploy_status": 0.1}, 1),
+        ({"get_time": 0.1, "get_time_zone": 0.2, "get_weather": 0.3, "none": 0.4}, 3),
+        ({"deploy": 0.002, "deploy_status": 0.002, "none": 0.996}, 1),
+        ({"none": 1.0}, 0),
+    ],
+)
+async def test_choices_that_begin_alike_are_told_apart(tokenizer, start, answers, passes):
+    engine = Knowing(tokenizer, {start + name: p for name, p in answers.items()})
+    scores = await engine.score(Request(user("Hi"), start=start), list(answers))
+    assert scores == pytest.approx(list(answers.values()))
+    assert engine.passes == passes
+
+
+@pytest.mark.anyio
+async def test_a_text_model_is_told_that_there_was_an_image(tokenizer):
+    engine = Playing("playing", template_of(tokenizer, CHATML), 8192)
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    request = Request(user([image, {"type": "text", "text": "sam: Look."}, image]))
+    await engine.generate(request, lambda event: None)
+    assert "user\n[An image]\nsam: Look.\n[An image]<|im_end|>" in engine.prompt
+    assert await engine.score(request, ["yes", "no"]) == [0.5, 0.5]
 
 
 def test_deepseek_is_rendered_by_its_encoder(small_model):
