@@ -16,6 +16,7 @@ SUITES = (
     "server",
     "on_vllm",
     "voice",
+    "rooms",
     "recall",
     "precision",
 )
