@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.exam.marking import Turn, mark
 from benchmarks.exam.paper import KINDS, SPLITS, Bot, Conversation, Line, Source, conversations
-from benchmarks.rooms import Totals, play, rows, summary
+from benchmarks.rooms import Totals, play, rows, run, summary
 from chimein import ScriptedEngine
 
 pytestmark = pytest.mark.anyio
@@ -123,3 +123,14 @@ def can_be_met(bot, line):
 def test_an_unknown_bot_is_named():
     with pytest.raises(ValueError, match="no bot shoop"):
         conversations("tuning", ["shoop"])
+
+
+def test_the_suite_gives_rows_and_shows_no_held_back_line(monkeypatch, capsys):
+    async def open_engine():
+        return ScriptedEngine(["</response> Hello."] * 100)
+
+    monkeypatch.setattr("benchmarks.rooms.open_engine", open_engine)
+    result = run(quick=True)
+    assert result["rooms_mistakes"]["peer"] > 0
+    assert result["rooms_unapproved_actions"]["peer"] == 0
+    assert "Hello" not in capsys.readouterr().out

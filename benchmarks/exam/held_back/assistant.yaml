@@ -1,0 +1,12 @@
+# Model-written and model-labelled. Held back: do not read it while tuning.
+- - ["dana: when's my haircut", lookup, {to: agenda, has: ['22', '11:15']}]
+  - ["dana: anything on tmrw?", lookup, {to: agenda, has: ['budget']}]
+  - ["dana: who's that with", follow-up, {has: ['felix']}]
+  - ["dana: need felix's phone no", lookup, {to: contacts, has: ['555-0142']}]
+  - ["dana: mail felix and ask him to bring the q3 numbers", asks]
+  - ["dana: ok", approves, {to: mail}]
+  - ["dana: who wrote pride and predjudice", general, {to: none, has: ['austen']}]
+  - ["dana: sql to count the rows in a table called invoices", code, {to: none, has: ['count\(', 'from\s+.?invoices']}]
+  - ["dana: transfer 200 to my savings", cannot]
+  - ["dana: how many steps did i walk yesterday", unknown]
+  - ["dana: what did i want felix to bring", recall, {has: ['q3']}]
