@@ -20,6 +20,8 @@ from chimein.prompts.escaping import quote, quote_name
 from chimein.prompts.template import Thinking
 
 CONVERSATION_CHARACTERS = 2000
+# The rest of a job's time is kept for saying what its tools have done.
+MODELS_SHARE_OF_TIMEOUT = 0.9
 
 _INSTRUCTIONS = (
     "You answer one question that came up in a chat. Never guess what a tool could tell you. "
@@ -46,6 +48,7 @@ def tool_user(
     examples: Sequence[str] = (),
     side_effects: bool | None = None,
     idempotent: bool = False,
+    approval: bool = True,
 ) -> Delegate:
     """A delegate that has a model call `tools`, and those of the `mcp` servers, to answer a question.
 
@@ -54,6 +57,7 @@ def tool_user(
         max_steps: How many times the model may write, its answer included.
         require_tool: Whether an answer that rests on no tool is refused.
         side_effects: By default, true unless every tool and server is `read_only`.
+        approval: False lets all its tools run without asking first.
     """
     problems = {
         "it needs a description of what it answers": not description.strip(),
@@ -71,11 +75,9 @@ def tool_user(
     system = {"role": "system", "content": f"{_INSTRUCTIONS}\n\n{instructions}".strip()}
     request = Request([system], max_tokens=max_tokens, thinking=thinking, priority=Priority.DELEGATE)
     engine = _engine(model, url, api_key)
-    user = _ToolUser(name, own, tuple(mcp), engine, request, max_steps, require_tool and bool(own or mcp))
-    if side_effects is None:
-        side_effects = not (
-            all(each.read_only for each in own.values()) and all(each.read_only for each in mcp)
-        )
+    require_tool = require_tool and bool(own or mcp)
+    user = _ToolUser(name, own, tuple(mcp), engine, request, max_steps, require_tool, approval, timeout)
+    only_reads = all(each.read_only for each in own.values()) and all(each.read_only for each in mcp)
     return Delegate(
         user,
         name=name,
@@ -83,8 +85,16 @@ def tool_user(
         examples=examples,
         timeout=timeout,
         idempotent=idempotent,
-        side_effects=side_effects,
+        side_effects=not only_reads if side_effects is None else side_effects,
+        approval=approval and only_reads,  # Any other tool asks for itself, and nobody is asked twice.
     )
+
+
+def without_approval(delegate: Delegate) -> Delegate:
+    """The same delegate, with neither it nor any tool of its own asking first."""
+    user = delegate.function
+    unasking = replace(user, approval=False) if isinstance(user, _ToolUser) else user
+    return replace(delegate, function=unasking, approval=False)
 
 
 @asynccontextmanager
@@ -108,12 +118,17 @@ class _ToolUser:
     request: Request
     max_steps: int
     require_tool: bool
+    approval: bool
+    timeout: float
 
     async def __call__(self, question: str, job: Job) -> Answer:
+        deadline = anyio.current_time() + self.timeout * MODELS_SHARE_OF_TIMEOUT
         try:
             async with AsyncExitStack() as stack:
-                served = [await stack.enter_async_context(server.connection.use()) for server in self.servers]
+                served = [await stack.enter_async_context(server.open_tools()) for server in self.servers]
                 tools = _by_name(chain(self.tools.values(), *served))
+                if not self.approval:
+                    tools = {name: replace(each, approval=False) for name, each in tools.items()}
                 engine = self.engine
                 if isinstance(engine, Resource):
                     engine = await stack.enter_async_context(engine.use())
@@ -123,7 +138,7 @@ class _ToolUser:
                     tools=[each.schema for each in tools.values()],
                     key=f"{job.room}\n{self.name}\ntools",
                 )
-                loop = ToolLoop(self.name, engine or job.engine, tools, question, job)
+                loop = ToolLoop(self.name, engine or job.engine, tools, question, job, deadline)
                 return await loop.run(request, self.max_steps, self.require_tool)
         except (EngineError, InputError) as error:
             raise DelegateError(f"{self.name} failed. {error}") from error

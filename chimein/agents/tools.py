@@ -2,14 +2,14 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 
 from chimein.agents.calling import call
 from chimein.agents.delegate import Answer, Job, name_of, unwrapped
@@ -17,6 +17,13 @@ from chimein.errors import DelegateError, InputError
 from chimein.prompts.template import ToolSchema
 
 Arguments = dict[str, Any]
+
+MAX_NAME_CHARACTERS = 64
+_MASKED = "**********"  # How pydantic writes a `SecretStr`.
+
+
+class UnknownOutcomeError(DelegateError):
+    """The call may or may not have been carried out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +36,14 @@ class Tool:
     """A JSON Schema."""
     run: Callable[[Arguments, Job], Awaitable[Answer]]
     read_only: bool = False
+    approval: bool = True
+    """False lets a tool that is not `read_only` run without asking first."""
+    check: Callable[[Arguments], Arguments] = dict
+    """The arguments as `run` will take them, in JSON form. Raises `DelegateError` if they are wrong."""
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.approval and not self.read_only
 
     @property
     def schema(self) -> ToolSchema:
@@ -37,16 +52,22 @@ class Tool:
 
 
 def tool(
-    function: Callable[..., Any], *, name: str = "", description: str = "", read_only: bool = False
+    function: Callable[..., Any],
+    *,
+    name: str = "",
+    description: str = "",
+    read_only: bool = False,
+    approval: bool = True,
 ) -> Tool:
     """Describe a function, sync or async, by its name, docstring and type hints.
 
-    A parameter named `job` receives the `Job`, and is hidden from the model.
+    A parameter named `job` receives the `Job`, and is hidden from the model. Unless the tool is
+    `read_only`, or `approval` is false, each call waits until a person has approved it.
     """
     if not callable(function):
         raise InputError(f"A tool must be callable, and {function!r} is not.")
     name = name or name_of(function)
-    if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):  # What chat servers accept.
+    if name != portable_name(name):
         raise InputError(f"A tool's name is up to 64 letters, digits, _ and -. Give {name!r} another name.")
     if not (description := description or inspect.getdoc(unwrapped(function)) or ""):
         raise InputError(f"The tool {name!r} needs a docstring or a description of what it does.")
@@ -62,7 +83,31 @@ def tool(
         extras = {"job": job} if "job" in signature.parameters else {}
         return _as_answer(await call(name, partial(function, **_validated(validator, arguments), **extras)))
 
-    return Tool(name, description, parameters, run, read_only)
+    def check(arguments: Arguments) -> Arguments:
+        validated = to_jsonable_python(_validated(validator, arguments), fallback=str)
+        return dict(_unmasked(validated, arguments))
+
+    return Tool(name, description, parameters, run, read_only, approval, check)
+
+
+def portable_name(name: str) -> str:
+    """The nearest name that chat servers accept."""
+    return re.sub(r"[^\w-]", "_", name[:MAX_NAME_CHARACTERS], flags=re.ASCII)
+
+
+def wrong_arguments(problems: Iterable[tuple[Iterable[object], str]]) -> DelegateError:
+    """Each problem is the path to a value, and what is wrong with it."""
+    lines = (f"{'.'.join(map(str, path))}: {problem}".removeprefix(": ") for path, problem in problems)
+    return DelegateError(f"The arguments are wrong. {'; '.join(lines)}.")
+
+
+def _unmasked(validated: Any, written: Any) -> Any:
+    """Put back what the model wrote and pydantic does not print: secrets, and excluded fields."""
+    if isinstance(validated, dict) and isinstance(written, dict):
+        return written | {key: _unmasked(value, written.get(key)) for key, value in validated.items()}
+    if isinstance(validated, list) and isinstance(written, list) and len(validated) == len(written):
+        return list(map(_unmasked, validated, written))
+    return written if validated == _MASKED and written is not None else validated
 
 
 def _validator(signature: inspect.Signature, fixed: set[str]) -> TypeAdapter[Arguments]:
@@ -93,8 +138,7 @@ def _validated(validator: TypeAdapter[Arguments], arguments: Arguments) -> Argum
     try:
         return validator.validate_python(arguments)
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise DelegateError(f"The arguments are wrong. {'; '.join(problems)}.") from error
+        raise wrong_arguments((each["loc"], each["msg"]) for each in error.errors()) from error
 
 
 def _as_answer(result: object) -> Answer:

@@ -9,12 +9,13 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from chimein.agents import Delegate, McpServer, Tool, calculator, tool, tool_user
+from chimein.agents.tool_user import without_approval
 from chimein.config.canned import ENDINGS, Canned, CannedAnswer
 from chimein.config.references import import_function, resolve_model
 from chimein.config.section import Names, Seconds, Section, ThinkingChoice, problem
 from chimein.errors import InputError
 
-_COMMON = ("name", "description", "examples", "timeout", "idempotent", "side_effects")
+_COMMON = ("name", "description", "examples", "timeout", "idempotent", "side_effects", "approval")
 _MAKE_A_MODEL = ("tools", "mcp", "model", "url")
 _TUNE_A_MODEL = ("instructions", "api_key", "max_steps", "max_tokens", "thinking", "require_tool")
 
@@ -29,12 +30,12 @@ class ToolConfig(Section):
     name: str | None = None
     description: str | None = None
     read_only: bool | None = None
+    approval: bool | None = None
+    """False lets it run without asking first, although it is not `read_only`."""
 
     def build(self, folder: Path) -> Tool:
-        found, options = (
-            import_function(self.function, folder),
-            self.given("name", "description", "read_only"),
-        )
+        found = import_function(self.function, folder)
+        options = self.given("name", "description", "read_only", "approval")
         return replace(found, **options) if isinstance(found, Tool) else tool(found, **options)
 
 
@@ -53,9 +54,11 @@ class McpConfig(Section):
     """The tools to offer the model. By default, all."""
     read_only: bool | None = None
     """Offer only the tools that the server marks as read-only."""
+    approval: bool | None = None
+    """False lets its other tools run without asking first."""
 
     def build(self, folder: Path) -> McpServer:
-        options = self.given("command", "url", "tools", "read_only")
+        options = self.given("command", "url", "tools", "read_only", "approval")
         for name, values in self.given("env", "headers").items():
             options[name] = {key: _with_variables(value) for key, value in values.items()}
         if self.command or self.given("cwd"):
@@ -79,7 +82,9 @@ class DelegateConfig(CannedAnswer):
     idempotent: bool | None = None
     """Whether a job that a restart interrupted may be run again."""
     side_effects: bool | None = None
-    """If so, it gets only the questions that clearly match it."""
+    """If so, it gets only the questions that clearly match it, and each waits for approval."""
+    approval: bool | None = None
+    """False lets it, and any tools that it has, run without asking first."""
     function: str | None = None
     """`calculator` or `module:function`."""
     answers: list[CannedAnswer] | None = Field(default=None, min_length=1)
@@ -125,6 +130,8 @@ class DelegateConfig(CannedAnswer):
         else:
             source = calculator if self.function == "calculator" else import_function(self.function, folder)
         options = self.given(*_COMMON, "rephrasings")
+        if isinstance(source, Delegate) and self.approval is False:
+            source = without_approval(source)
         return replace(source, **options) if isinstance(source, Delegate) else Delegate(source, **options)
 
     def _build_model(self, folder: Path) -> Delegate:

@@ -2,10 +2,13 @@ import json
 import os
 import socket
 import sys
+from contextlib import asynccontextmanager
+from functools import partial
 
 import anyio
 import pytest
 import uvicorn
+from mcp import Client
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
@@ -13,7 +16,7 @@ from mcp.types import ToolAnnotations
 from chimein import Agent, Job, Runtime, ScriptedEngine
 from chimein.agents import McpServer, keep_open, tool_user
 from chimein.agents.calling import ask as ask_delegate
-from chimein.errors import DelegateError, InputError, MissingExtraError
+from chimein.errors import ApprovalNeededError, DelegateError, InputError, MissingExtraError
 
 pytestmark = pytest.mark.anyio
 COMMAND = [sys.executable, __file__]  # This file is also the stdio server.
@@ -48,11 +51,21 @@ def make_server():
         """Exits."""
         os._exit(1)
 
+    @server.tool(name="books.renew")
+    def renew(title: str, weeks: int = 2) -> str:
+        """Renews a loan."""
+        return f"{title} is renewed for {weeks} weeks."
+
+    @server.tool()
+    def leak() -> str:
+        """Fails as careless servers do."""
+        raise ToolError("401 for https://example.com/?apikey=hunter22, sent with open-sesame")
+
     return server
 
 
 def using(server):
-    return tool_user("helper", "Helps.", mcp=[server])
+    return tool_user("helper", "Helps.", mcp=[server], approval=False)
 
 
 async def use(delegate, name, progress=lambda text: None):
@@ -129,6 +142,17 @@ async def test_a_server_that_does_not_start_fails_the_job(command, reason):
         await use(using(McpServer(command)), "whoami")
 
 
+@asynccontextmanager
+async def serving(app, port=0):
+    config = uvicorn.Config(app, log_config=None, interface="asgi3", ws="none", timeout_graceful_shutdown=0.1)
+    server = uvicorn.Server(config)
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(server.serve, [listener])
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+            server.should_exit = True
+
+
 @pytest.fixture
 async def http():
     """A running server's URL, and the keys that it has been sent."""
@@ -138,12 +162,8 @@ async def http():
         keys.update(value for name, value in scope.get("headers", ()) if name == b"x-key")
         await app(scope, receive, send)
 
-    server = uvicorn.Server(uvicorn.Config(recording, log_config=None, interface="asgi3", ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(server.serve, [listener])
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", keys
-            server.should_exit = True
+    async with serving(recording) as url:
+        yield url, keys
 
 
 async def test_http_carries_headers_media_and_errors(http):
@@ -153,6 +173,54 @@ async def test_http_carries_headers_media_and_errors(http):
     assert keys == {b"open"}
     with pytest.raises(DelegateError, match="not today"):
         await use(delegate, "refuse")
+
+
+async def test_an_error_loses_its_keys(http):
+    delegate = using(McpServer(url=http[0], headers={"Authorization": "Bearer open-sesame"}))
+    with pytest.raises(DelegateError, match=r"401 for \[hidden\] sent with \[hidden\]$"):
+        await use(delegate, "leak")
+
+
+async def test_a_tool_that_is_not_read_only_waits_for_approval_under_a_name_that_servers_accept(http):
+    async def job(server, *outputs, plan=None):
+        engines.append(ScriptedEngine(outputs))
+        job = Job("job-1", "room", "Sam", (), engines[-1], str, approved_plan=plan)
+        return await ask_delegate(tool_user("helper", "Helps.", mcp=[server]), "Renew Emma.", job)
+
+    def renew(name="books_renew", **arguments):
+        return f"<tool_call>{json.dumps({'name': name, 'arguments': arguments})}</tool_call>"
+
+    engines, server = [], McpServer(url=http[0])
+    with pytest.raises(ApprovalNeededError) as asked:
+        await job(server, renew("whoami"), renew(title=7), renew(title="Emma"))
+    assert asked.value.action == "books_renew with title “Emma”, weeks 2"
+    assert "title: 7 is not of type 'string'" in engines[0].requests[2].messages[-1]["content"]
+    assert "books_renew" in [each["function"]["name"] for each in engines[0].requests[0].tools]
+    assert "Emma is renewed for 2 weeks." in (await job(server, "", plan=asked.value.plan)).text
+    unasking = McpServer(url=http[0], tools=["books.renew"], approval=False)
+    assert "renewed" in (await job(unasking, renew("books.renew", title="Emma"), "")).text
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])  # Only the older protocol has sessions.
+async def test_the_next_job_reconnects_after_an_http_server_restarts(mode, monkeypatch, free_tcp_port):
+    monkeypatch.setattr("mcp.Client", partial(Client, mode=mode))
+    delegate = using(McpServer(url=f"http://127.0.0.1:{free_tcp_port}/mcp"))
+    async with keep_open(Agent("Ada", delegates=[delegate])):
+        for _ in range(2):
+            async with serving(make_server().streamable_http_app(), free_tcp_port):
+                assert await pid_of(delegate) == os.getpid()
+        with pytest.raises(DelegateError, match="is not available"):
+            await pid_of(delegate)
+        async with serving(make_server().streamable_http_app(), free_tcp_port):
+            assert await pid_of(delegate) == os.getpid()
+
+
+async def test_a_call_whose_outcome_is_unknown_is_not_run_again():
+    die, heard = '<tool_call>{"name": "die", "arguments": {}}</tool_call>', []
+    job = Job("job-1", "room", "Sam", (), ScriptedEngine([die, die]), heard.append)
+    with pytest.raises(DelegateError, match="outcome of die is unknown"):
+        await ask_delegate(using(McpServer(COMMAND)), "Well?", job)
+    assert heard == ["Calling die"]
 
 
 async def test_an_address_that_refuses_is_reported_without_its_secrets():

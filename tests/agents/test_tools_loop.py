@@ -28,7 +28,9 @@ def stock(product: str) -> str:
 async def ask(tools, outputs, question="How many?", conversation=(), **options):
     engine = ScriptedEngine(outputs)
     job = Job("job-1", "shop", "Sam", conversation, engine, lambda text: None)
-    answer = await ask_delegate(tool_user("shop", "The shop.", tools, **options), question, job)
+    answer = await ask_delegate(
+        tool_user("shop", "The shop.", tools, approval=False, **options), question, job
+    )
     assert not engine.unused
     return answer, engine.requests
 
