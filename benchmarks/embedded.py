@@ -1,14 +1,9 @@
-"""The embedded engine beside transformers' `generate`, on the default model for this machine.
-
-With CHIMEIN_SEEDED=1, the model has the shape of the default for GPUs, and seeded weights.
-"""
+"""The embedded engine beside transformers' `generate`, on the CPU with its default model."""
 
 import gc
-import os
 import time
 from dataclasses import dataclass
 from statistics import median
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
@@ -16,15 +11,12 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 
 from benchmarks.common import Rows, chatter, rate
-from benchmarks.seeded import QWEN3_4B, save_with_tokenizer, seeded_model
 from chimein import open_engine
-from chimein.engines import CPU_MODEL, GPU_MODEL, Request
+from chimein.engines import CPU_MODEL, Request
 from chimein.engines.threads import in_throwaway_thread
 from chimein.engines.token_level import TokenEngine
 
 ROOMS, ROUNDS, LONG_PROMPT = 16, 3, 1000
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-OPTIONS = {"graphs": True} if DEVICE == "cuda" else {}
 
 
 @dataclass
@@ -52,7 +44,7 @@ class Stamps(list[float]):
         return (len(self) - 1) / (self[-1] - self[0])
 
 
-def _workload(tokenizer: Any, tokens: int) -> Workload:
+def workload(tokenizer: Any, tokens: int) -> Workload:
     def prompt(text: str) -> list[int]:
         chat = [{"role": "user", "content": f"{text}\nWrite a long story about that."}]
         return tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
@@ -61,24 +53,24 @@ def _workload(tokenizer: Any, tokens: int) -> Workload:
     return Workload(list(map(prompt, lines[:ROOMS])), prompt("\n".join(lines))[-LONG_PROMPT:], tokens)
 
 
-async def _ours(engine: TokenEngine, prompts: list[list[int]], tokens: int) -> Stamps:
+async def time_ours(engine: TokenEngine, prompts: list[list[int]], tokens: int) -> Stamps:
     stamps, request = Stamps([time.perf_counter()]), Request([], max_tokens=tokens)
     await anyio.gather(*(engine.continue_ids(request, ids, stamps.put) for ids in prompts))
     return stamps
 
 
-def _stock(model: Any, ids: list[int], tokens: int, **options: Any) -> Stamps:
-    stamps, prompt = Stamps(), torch.tensor([ids], device=DEVICE)
+def time_stock(model: Any, ids: list[int], tokens: int, **options: Any) -> Stamps:
+    stamps, prompt = Stamps(), torch.tensor([ids], device=model.device)
     model.generate(prompt, max_new_tokens=tokens, do_sample=False, streamer=stamps, **options)
     return stamps
 
 
-def _stock_batched(model: Any, work: Workload) -> float:
+def batched_rate(model: Any, work: Workload, **batching: Any) -> float:
     """transformers' continuous batching. Its second call is timed, so that setting up is left out."""
     options = {
         "generation_config": GenerationConfig(max_new_tokens=work.tokens, do_sample=False, eos_token_id=-1),
         "continuous_batching_config": ContinuousBatchingConfig(
-            num_blocks=2 * ROOMS, max_batch_tokens=1024, allow_block_sharing=False
+            num_blocks=2 * ROOMS, max_batch_tokens=1024, allow_block_sharing=False, **batching
         ),
         "persistent_manager": True,
     }
@@ -90,38 +82,31 @@ def _stock_batched(model: Any, work: Workload) -> float:
     return sum(len(output.generated_tokens) for output in outputs.values()) / seconds
 
 
-def _stock_compiled(model: Any, work: Workload) -> float:
-    """With a static cache, `generate` compiles the model during its first calls."""
-    return max(
-        _stock(model, work.prompts[0], work.tokens, cache_implementation="static").decode for _ in range(4)
-    )
-
-
 def _load_stock(name: str, dtype: torch.dtype, work: Workload) -> Any:
     gc.collect()
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype).to(DEVICE)
-    _stock(model, work.prompts[-1][-8:], 2)
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+    time_stock(model, work.prompts[-1][-8:], 2)
     return model
 
 
 def _fastest_dtypes(name: str, work: Workload) -> tuple[torch.dtype, torch.dtype]:
     """For writing tokens, and for reading a prompt. On a CPU they differ."""
     dtypes = (torch.bfloat16, torch.float16, torch.float32)
-    tried = {dtype: _stock(_load_stock(name, dtype, work), work.prompts[0], 8) for dtype in dtypes}
+    tried = {dtype: time_stock(_load_stock(name, dtype, work), work.prompts[0], 8) for dtype in dtypes}
     return max(dtypes, key=lambda d: tried[d].decode), min(dtypes, key=lambda d: tried[d][1] - tried[d][0])
 
 
 async def _our_rates(name: str, work: Workload, quick: bool) -> dict[str, float]:
-    async with await open_engine(name, backend="transformers", **OPTIONS) as engine:
+    async with await open_engine(name, backend="transformers", device="cpu") as engine:
         assert isinstance(engine, TokenEngine)
-        await _ours(engine, work.prompts[-1:], 2)
-        alone = [await _ours(engine, [ids], work.tokens) for ids in work.prompts[:ROUNDS]]
+        await time_ours(engine, work.prompts[-1:], 2)
+        alone = [await time_ours(engine, [ids], work.tokens) for ids in work.prompts[:ROUNDS]]
         rates = {
             "decode": median(stamps.decode for stamps in alone),
-            "many_rooms": (await _ours(engine, work.prompts, work.tokens)).overall,
+            "many_rooms": (await time_ours(engine, work.prompts, work.tokens)).overall,
         }
         if not quick:
-            rates["decode: long prompt"] = (await _ours(engine, [work.long_prompt], work.tokens)).decode
+            rates["decode: long prompt"] = (await time_ours(engine, [work.long_prompt], work.tokens)).decode
         return rates
 
 
@@ -131,37 +116,27 @@ def _peer_rates(name: str, work: Workload, quick: bool) -> dict[str, tuple[float
     best: dict[str, tuple[float, str]] = {}
     for dtype in {writing, reading}:
         model = _load_stock(name, dtype, work)
-        alone = [_stock(model, ids, work.tokens) for ids in work.prompts[:ROUNDS]]
+        alone = [time_stock(model, ids, work.tokens) for ids in work.prompts[:ROUNDS]]
         rates = {
             "decode": median(stamps.decode for stamps in alone),
             # It takes one room at a time, so a few rooms give its rate for all.
             "many_rooms": median(stamps.overall for stamps in alone),
         }
         if not quick:
-            rates["decode: long prompt"] = _stock(model, work.long_prompt, work.tokens).decode
+            rates["decode: long prompt"] = time_stock(model, work.long_prompt, work.tokens).decode
         if not quick and dtype == reading:
-            rates["many_rooms: peer batches"] = _stock_batched(model, work)
-        if not quick and dtype == writing and DEVICE == "cuda":
-            rates["decode: peer compiled"] = _stock_compiled(model, work)
+            rates["many_rooms: peer batches"] = batched_rate(model, work)
         for row, value in rates.items():
             best[row] = max(best.get(row, (0, "")), (value, str(dtype)))
     return best
 
 
-def _measure(name: str, quick: bool) -> Rows:
+def run(quick: bool) -> Rows:
     """The sides take turns as wholes, since the OpenMP workers of either would slow the other."""
-    work = _workload(AutoTokenizer.from_pretrained(name), 24 if quick else 40)
-    ours = anyio.run(_our_rates, name, work, quick)
-    peer = in_throwaway_thread(_peer_rates, name, work, quick)
+    work = workload(AutoTokenizer.from_pretrained(CPU_MODEL), 24 if quick else 40)
+    ours = anyio.run(_our_rates, CPU_MODEL, work, quick)
+    peer = in_throwaway_thread(_peer_rates, CPU_MODEL, work, quick)
     return {
         row: rate(ours.get(row) or ours[row.partition(":")[0]], value, f"tokens/s; the peer is in {dtype}")
         for row, (value, dtype) in peer.items()
     }
-
-
-def run(quick: bool) -> Rows:
-    with TemporaryDirectory() as folder:
-        name = CPU_MODEL if DEVICE == "cpu" else GPU_MODEL
-        if os.environ.get("CHIMEIN_SEEDED"):
-            name = save_with_tokenizer(seeded_model("qwen3", torch.bfloat16, DEVICE, **QWEN3_4B), folder)
-        return _measure(name, quick)

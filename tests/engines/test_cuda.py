@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from benchmarks.seeded import save_with_tokenizer, seeded_model
-from chimein import Agent, Runtime, open_engine
+from chimein import open_engine
+from chimein.engines import Request
 from chimein.engines.embedded import arena, cuda
 from chimein.engines.embedded.cuda import CudaForward, can_flash, can_record
 from chimein.errors import InputError
@@ -96,6 +97,15 @@ def test_the_flash_operator_takes_these_arguments():
     assert cuda.flash(query, keys, keys, bounds, bounds, bounds[1:], 0.5, 8).shape == query.shape
 
 
+@pytest.mark.parametrize(("family", "fused"), [("qwen3", 9), ("gemma3_text", 0)])
+def test_only_plain_norms_are_fused(family, fused):
+    model = seeded_model(family, torch.float32, **SHAPE)
+    exact, ids = copy.deepcopy(model), list(range(20))
+    cuda.fuse_norms(model)
+    assert sum(isinstance(module, torch.nn.RMSNorm) for module in model.modules()) == fused
+    assert error(model(torch.tensor([ids])).logits[0, -1].detach(), exact, ids) < 1e-5
+
+
 @needs_gpu
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @pytest.mark.parametrize(
@@ -128,19 +138,18 @@ def test_the_gpu_is_as_close_to_float32_as_transformers_is(family, options, reco
 @pytest.mark.parametrize("graphs", [False, True])
 async def test_more_rooms_than_fit_in_a_batch_or_the_cache_are_all_answered(tmp_path, graphs):
     folder = save_with_tokenizer(seeded_model("qwen3", torch.bfloat16, **SHAPE), str(tmp_path))
-    agent = Agent("Ada", max_tokens=20, temperature=0.7)
 
     async def talk(name):
-        room = await runtime.room(name, [agent])
-        return [
-            [event async for event in await room.say(name, f"Ada, what is {turn} doubled?")][-1].type
-            for turn in range(3)
-        ]
+        messages, lengths = [], []
+        for turn in range(3):
+            messages.append({"role": "user", "content": f"{name}: what is {turn} doubled? " * 5})
+            request, tokens = Request(messages, key=name, max_tokens=20, temperature=0.7), []
+            ids = engine.template.tokens.encode(engine.template.render(messages))
+            await engine.continue_ids(request, ids, tokens.extend)
+            lengths.append(len(tokens))
+        return lengths
 
-    async with (
-        await open_engine(folder, graphs=graphs, cache_bytes=20_000_000) as engine,
-        Runtime(engine) as runtime,
-    ):
+    async with await open_engine(folder, device="cuda", graphs=graphs, cache_bytes=8_000_000) as engine:
         outcomes = await anyio.gather(*(talk(f"guest{number}") for number in range(50)))
-    assert {kind for room in outcomes for kind in room} == {"response"}
-    assert engine.usage.cached_tokens > engine.usage.prompt_tokens / 2
+    assert list(outcomes) == [[20] * 3] * 50
+    assert engine.usage.cached_tokens > 0

@@ -8,6 +8,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn.attention.varlen import varlen_attn
 from transformers import PreTrainedModel
 
 from chimein.engines.embedded.arena import SCRATCH, Arena, ArenaCache
@@ -40,10 +41,23 @@ def can_record(model: PreTrainedModel) -> bool:
     ropes = str([getattr(module, "rope_type", "") for module in model.modules()])
     return (
         model.device.type == "cuda"
-        and model._can_compile_fullgraph
-        and not model._can_set_experts_implementation()
+        and getattr(model, "_can_compile_fullgraph", False)
+        and not any("expert" in name for name, _ in model.named_modules())
         and not any(kind in ropes for kind in ("dynamic", "longrope"))
     )
+
+
+def fuse_norms(model: PreTrainedModel) -> None:
+    """transformers spells a norm out in eight kernels, which together cost more than the layer's products
+    do for one token. torch has one kernel for it. A norm that computes anything else is left alone."""
+    for name, module in list(model.named_modules()):
+        weight, epsilon = getattr(module, "weight", None), getattr(module, "variance_epsilon", None)
+        if type(module).__name__.endswith("RMSNorm") and weight is not None and epsilon is not None:
+            fused = torch.nn.RMSNorm(weight.shape, epsilon)
+            fused.weight = weight
+            sample = torch.linspace(-1, 3, weight.numel()).to(weight).view(1, 1, *weight.shape)
+            if torch.allclose(fused(sample), module(sample), rtol=0.02, atol=1e-4):
+                model.set_submodule(name, fused)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +72,7 @@ class CudaForward(Forward):
     def __init__(self, model: PreTrainedModel, cache_bytes: int) -> None:
         super().__init__(model)
         replace_attention(model)
+        fuse_norms(model)
         self.arena = Arena(cache_bytes)
         self._recordings: dict[int, _Recording] = {}
         self._recorded_at: list[int] = []
@@ -153,18 +168,13 @@ def flash(
     scale: float | None,
     window: int | None,
 ) -> Tensor:
-    """Causal attention from the queries between each pair of `bounds` to `lengths` keys from `starts`.
-
-    This is the operator behind `torch.nn.attention.varlen.varlen_attn`.
-    """
-    output: Tensor = torch.ops.aten._flash_attention_forward(
+    """Causal attention from the queries between each pair of `bounds` to `lengths` keys from `starts`."""
+    output = varlen_attn(
         *(query, keys, values, bounds, starts, len(query), len(keys)),
-        dropout_p=0.0,
-        is_causal=True,
-        return_debug_mask=False,
         scale=scale,
-        window_size_left=window - 1 if window else -1,
-        window_size_right=0 if window else -1,
+        window_size=(window - 1 if window else -1, 0),
+        enable_gqa=True,
         seqused_k=lengths,
-    )[0]
+    )
+    assert isinstance(output, Tensor)
     return output
