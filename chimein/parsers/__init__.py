@@ -21,12 +21,14 @@ from chimein.parsers.reader import Call, Format, Reader, Signs
 from chimein.parsers.registry import (
     Parser,
     answer_opener,
+    call_opener,
     create,
     detect_format,
     format_names,
     get_format,
     may_reason,
     opens_reasoning,
+    reasoning_block,
     register,
 )
 from chimein.parsers.tokens import TokenParser
@@ -57,6 +59,7 @@ __all__ = [
     "Single",
     "TokenParser",
     "answer_opener",
+    "call_opener",
     "collect",
     "create",
     "detect_format",
@@ -65,5 +68,6 @@ __all__ = [
     "may_reason",
     "opens_reasoning",
     "parse_action",
+    "reasoning_block",
     "register",
 ]

@@ -8,12 +8,22 @@ from chimein.parsers.json_calls import (
     PYTHON_TAG,
     Envelope,
     ernie_answer,
+    granite_answer,
     kimi_call,
     llama_calls,
     mistral_calls,
 )
+from chimein.parsers.python_calls import PYTHON_END, python_list, unmarked_calls
 from chimein.parsers.reader import Format, Signs
-from chimein.parsers.tagged_calls import DSML, GEMMA_QUOTE, dsml_call, gemma_call, glm_call, qwen_call
+from chimein.parsers.tagged_calls import (
+    DSML,
+    GEMMA_QUOTE,
+    dsml_call,
+    gemma_call,
+    glm_call,
+    minimax_call,
+    qwen_call,
+)
 
 _THINK = {"<think>": "</think>"}
 _PADDED_THINK_CLOSER = "\n</think>\n\n"
@@ -22,6 +32,7 @@ _DSML_BLOCK_OPENERS = (f"<{DSML} calls>", f"<{DSML} tool_calls>")
 # Some Qwen templates mention `</think>` although their model never writes it. Only hybrids have the switch.
 _QWEN_SWITCH = ("enable_thinking",)
 _ANY_TEMPLATE = ("",)
+_SEED_BUDGET = "<seed:cot_budget_reflect>"
 
 DEEPSEEK_V41 = Format(
     name="deepseek-v41",
@@ -47,6 +58,7 @@ HARMONY = Format(
     call_closers=BODY_ENDS,
     skip_reasoning="<|end|><|start|>assistant",
     answer_opener="<|channel|>final<|message|>",
+    call_opener="<|channel|>commentary to=functions.",
     inner_tokens=("<|start|>", "<|channel|>", "<|constrain|>", "<|message|>"),
     signs=Signs(
         in_template=(("<|channel|>", "<|message|>"),), model_types=("gpt_oss",), reasons_unasked=_ANY_TEMPLATE
@@ -121,6 +133,7 @@ HERMES = Format(
     call_closers=("</tool_call>",),
     stops=("<|im_end|>",),
     skip_reasoning=_PADDED_THINK_CLOSER,
+    start_reasoning="<think>\n",
     signs=Signs(
         in_template=(("<tool_call>",),),
         model_types=("qwen2", "qwen3", "qwen3_moe", "qwen3_next", "qwen3_vl"),
@@ -167,6 +180,7 @@ LLAMA3_JSON = Format(
     name="llama3-json",
     preamble=llama_calls,
     stops=("<|eom_id|>", "<|eot_id|>"),
+    call_opener='{"name": "',
     inner_tokens=(PYTHON_TAG,),
     signs=Signs(in_template=(("<|start_header_id|>", "ipython"),), model_types=("llama",)),
 )
@@ -179,6 +193,77 @@ DEEPSEEK_R1 = Format(
     signs=Signs(in_template=(("<｜Assistant｜>", "</think>"),), model_types=("deepseek_v3",)),
 )
 
+PYTHONIC = Format(
+    name="pythonic",
+    reasoning=_THINK,
+    preamble=unmarked_calls,
+    calls={
+        **dict.fromkeys(("<|tool_call_start|>", "<|python_start|>", PYTHON_TAG), python_list),
+        PYTHON_END: llama_calls,
+    },
+    call_closers=("<|tool_call_end|>",),
+    dropped=("<|tool_call_end|>",),
+    stops=("<|im_end|>", "<|eot|>", "<|eom|>", "<|eot_id|>", "<|eom_id|>"),
+    signs=Signs(
+        # Llama 3.2's own template asks for JSON. It writes Python under one that shows it `func_name1(`.
+        in_template=(
+            ("<|tool_call_start|>",),
+            ("<|tool_list_start|>",),
+            ("List of tools: [", "<|im_start|>"),
+            ("<|header_start|>",),
+            ("[func_name1(",),
+        ),
+        model_types=("lfm2", "lfm2_moe", "lfm2_vl", "llama4", "llama4_text"),
+        reasons_unasked=(),
+    ),
+)
+
+GRANITE = Format(
+    name="granite",
+    reasoning=_THINK,
+    preamble=granite_answer,
+    calls=dict.fromkeys(("<|tool_call|>", "<tool_call>"), Block("{", Envelope(), "]")),
+    ends_reasoning={"<|tool_call|>": "["},
+    text_after_calls=False,
+    stops=("<|end_of_text|>",),
+    start_reasoning="<think>",
+    signs=Signs(
+        in_template=(("<|start_of_role|>", "<|tool_call|>"),),
+        model_types=("granite", "granitemoe"),
+        reasons_unasked=(),
+    ),
+)
+
+SEED_OSS = Format(
+    name="seed-oss",
+    # Told not to reason, one version of the template leaves the block open at its note on the budget.
+    reasoning=dict.fromkeys(("<seed:think>", f"<seed:think>{_SEED_BUDGET}"), "</seed:think>"),
+    calls={"<seed:tool_call>": Block("<function=", qwen_call, "</seed:tool_call>")},
+    call_closers=("</seed:tool_call>",),
+    ends_reasoning={"<seed:tool_call>": "<function="},
+    stops=("<seed:eos>",),
+    inner_tokens=(_SEED_BUDGET,),
+    signs=Signs(in_template=(("<seed:think>",), ("<seed:tool_call>",)), model_types=("seed_oss",)),
+)
+
+MINIMAX = Format(
+    name="minimax",
+    reasoning=_THINK,
+    calls={
+        "<minimax:tool_call>": Block("<invoke name=", minimax_call, "</minimax:tool_call>"),
+        "<tool_calls>": Block("{", Envelope(), "</tool_calls>"),  # MiniMax-M1
+    },
+    call_closers=("</minimax:tool_call>", "</tool_calls>"),
+    ends_reasoning={"<minimax:tool_call>": "<invoke name="},
+    stops=("[e~[", "<end_of_sentence>"),
+    skip_reasoning=_PADDED_THINK_CLOSER,
+    signs=Signs(
+        in_template=(("<minimax:tool_call>",), ("<beginning_of_sentence>", "<tool_calls>")),
+        model_types=("minimax_m2", "minimax_m1"),
+        reasons_unasked=_ANY_TEMPLATE,
+    ),
+)
+
 BUILT_IN = (
     DEEPSEEK_V41,
     HARMONY,
@@ -186,6 +271,10 @@ BUILT_IN = (
     COHERE_COMMAND4,
     COHERE_COMMAND3,
     KIMI_K2,
+    SEED_OSS,
+    MINIMAX,
+    GRANITE,
+    PYTHONIC,
     GLM,
     QWEN3_XML,
     MISTRAL,

@@ -10,6 +10,7 @@ from chimein.parsers.reader import CUT_OFF, Call, Reader, broken_off
 from chimein.parsers.values import Malformed, check_depth, dump_json, json_or_text, load_json
 
 PYTHON_TAG = "<|python_tag|>"
+_GRANITE_TAGS = ("<response>", "</response>")
 _DEPTH_CHANGE = {"{": 1, "[": 1, "}": -1, "]": -1}
 
 
@@ -190,3 +191,17 @@ def ernie_answer(reader: Reader, blank: str) -> Steps[None]:
     marker = yield reader.until(peek=tuple(reader.format.calls), only=r"\n"), reader.content
     if marker == OTHER or blank.strip("\n"):
         yield reader.until(), reader.content
+
+
+def granite_answer(reader: Reader, blank: str) -> Steps[None]:
+    """Take off the `<response>` tags that Granite puts around an answer when it reasons.
+
+    In any other answer they are text, since the closer is spelled like the marker of an action.
+    """
+    reader.content(blank)
+    blank, tag = yield from reader.look_ahead(*_GRANITE_TAGS, release=reader.content)
+    reader.content(blank)
+    if tag == "<response>" or (reader.reasoning_length and tag == OTHER):
+        until = reader.until(*_GRANITE_TAGS, peek=tuple(reader.format.calls))
+        while (yield until, reader.content) in _GRANITE_TAGS:
+            pass

@@ -62,7 +62,11 @@ class Format:
     """Replaces the usual order of reasoning, then content and calls."""
     skip_reasoning: str | None = None
     """How the model's template closes an empty block, if not with the bare closer."""
+    start_reasoning: str = ""
+    """Ends the prompt when reasoning is asked for, if the model might otherwise do without."""
     answer_opener: str = ""
+    call_opener: str = ""
+    """What a call begins with, if not with one of the markers in `calls`."""
     inner_tokens: tuple[str, ...] = ()
     """Markers inside calls and headers that are single tokens, for the stand-in tokenizer."""
     signs: Signs = Signs()

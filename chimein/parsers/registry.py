@@ -1,6 +1,6 @@
 """Finding a format by name or from a model, and reading what a prompt leaves open."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import TypeAlias
 
 from chimein.errors import InputError
@@ -81,9 +81,25 @@ def opens_reasoning(format: str | Format, prompt: str) -> bool:
 def answer_opener(format: str | Format, prompt: str) -> str:
     """What to append to a rendered prompt so that content comes next. Feed it to the parser too."""
     format = get_format(format)
-    if opener := _ending(prompt, format.reasoning):
-        return (format.skip_reasoning or format.reasoning[opener]) + format.answer_opener
-    return "" if _ending(prompt, [format.answer_opener]) else format.answer_opener
+    return "" if _ending(prompt, [format.answer_opener]) else _closer(format, prompt) + format.answer_opener
+
+
+def _closer(format: Format, prompt: str) -> str:
+    opener = _ending(prompt, format.reasoning)
+    return (format.skip_reasoning or format.reasoning[opener]) if opener else ""
+
+
+def reasoning_block(format: str | Format, prompt: str, reasoning: str) -> str:
+    """What to append to a rendered prompt so that the model has reasoned in these words, and is done."""
+    format = get_format(format)
+    opener = next(iter(format.reasoning), "") if reasoning and not opens_reasoning(format, prompt) else ""
+    return opener + reasoning + _closer(format, prompt + opener)
+
+
+def call_opener(format: str | Format, vocabulary: Container[str] = ()) -> str:
+    """The text that begins a call. Where a format has several, one that is in `vocabulary` is preferred."""
+    format = get_format(format)
+    return format.call_opener or min(format.calls, key=lambda marker: marker not in vocabulary, default="")
 
 
 def may_reason(format: str | Format, template: str | None, prompt: str) -> bool:
@@ -93,5 +109,6 @@ def may_reason(format: str | Format, template: str | None, prompt: str) -> bool:
         return True
     if _ending(prompt, [*format.reasoning.values(), format.answer_opener]):
         return False
-    cues = format.signs.reasons_unasked or (*format.reasoning, *format.reasoning.values())
+    if (cues := format.signs.reasons_unasked) is None:
+        cues = (*format.reasoning, *format.reasoning.values())
     return any(cue in (template or "") for cue in cues)

@@ -87,6 +87,16 @@ def glm_call(reader: Reader, call: Call) -> Steps[None]:
     members.close()
 
 
+def minimax_call(reader: Reader, call: Call) -> Steps[None]:
+    name = (yield from reader.field(">"))[0].strip("\"'")
+    call.start(name)
+    members = _Members(call)
+    while (yield from reader.field("<parameter name=", "</invoke>"))[1] != "</invoke>":
+        key = (yield from reader.field(">"))[0].strip("\"'")
+        yield from members.read(key, reader.until("</parameter>"), _by_schema(reader, name, key))
+    members.close()
+
+
 def dsml_call(reader: Reader, call: Call) -> Steps[None]:
     name, _ = yield from reader.field('"')
     call.start(name)

@@ -169,6 +169,10 @@ def test_call_ids(format, text, id):
         ("llama3-json", '{"name": "f", "parameters": {"a": "'),
         ("qwen3-xml", "<tool_call><function=f><parameter=a>\n"),
         ("gemma4", '<|tool_call>call:f{a:<|"|>'),
+        ("pythonic", "[f(a='x"),
+        ("granite", '<|tool_call|>[{"name": "f", "arguments": {"a": "'),
+        ("seed-oss", "<seed:tool_call><function=f><parameter=a>x"),
+        ("minimax", '<minimax:tool_call><invoke name="f"><parameter name="a">'),
     ],
 )
 def test_arguments_stream_as_they_arrive(format, start):
@@ -213,6 +217,7 @@ def test_openai_deltas_send_a_failed_call_only_if_eager(eager, names):
         ("hermes", '<tool_call>{"name": "f", "arguments": {"a": VALUE}}'),
         ("gemma4", "<|tool_call>call:f{a:VALUE}"),
         ("deepseek-v41", INVOKE.format("VALUE")),
+        ("pythonic", "[f(a=VALUE)]"),
     ],
 )
 def test_nesting_is_read_up_to_the_limit_and_refused_past_it(format, template):

@@ -32,6 +32,15 @@ HYBRID = "<tool_call> </think> enable_thinking"
         ("<｜Assistant｜></think>", "qwen2", "deepseek-r1"),
         ("<|im_start|>", "llama", "hermes"),
         (None, None, "hermes"),
+        ("<|im_start|><|tool_list_start|>", "lfm2", "pythonic"),
+        ("<|im_start|> List of tools: [ </think>", "lfm2", "pythonic"),
+        ("<|header_start|>ipython", "llama4", "pythonic"),
+        ("<|start_header_id|>ipython [func_name1(a=b)]", "llama", "pythonic"),
+        ("<|start_of_role|><|tool_call|>", "granite", "granite"),
+        ("<|start_of_role|><tool_call>", "granite", "hermes"),
+        ("<seed:tool_call><function=f><parameter=a>", None, "seed-oss"),
+        ('<minimax:tool_call><parameter name="a">', None, "minimax"),
+        (None, "seed_oss", "seed-oss"),
     ],
 )
 def test_detection(template, model_type, format):
@@ -54,6 +63,11 @@ def test_detection(template, model_type, format):
         ("cohere-command3", "<|START_THINKING|>", "<|CHATBOT_TOKEN|>", False, True),
         ("harmony", None, "<|start|>assistant", False, True),
         ("harmony", None, "<|start|>assistant<|channel|>analysis<|message|>", True, True),
+        ("granite", "<think></think>", "<|end_of_role|>", False, False),
+        ("seed-oss", "<seed:think>", "<seed:bos>assistant\n", False, True),
+        ("seed-oss", "<seed:think>", "<seed:think>Budget: 0</seed:think>", False, False),
+        ("seed-oss", "<seed:think>", "<seed:think><seed:cot_budget_reflect>", True, True),
+        ("minimax", "", "]~b]ai\n<think>\n", True, True),
         ("llama3-json", "<think>", "<|end_header_id|>\n\n", False, False),
     ],
 )
