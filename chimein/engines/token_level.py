@@ -7,6 +7,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import anyio
+
 from chimein import parsers
 from chimein.engines.base import Emit, Engine, Request
 from chimein.errors import ContextOverflowError, EngineError
@@ -81,9 +83,45 @@ class TokenEngine(Engine):
 
     async def generate(self, request: Request, emit: Emit) -> bool:
         prompt, opener = self._render(request)
-        forced = opener + request.start if opener is not None and request.start else ""
+        if request.must_call and request.tools and self.template.call_opener:
+            return await self._call(request, prompt, emit, reasons=opener is None)
+        if opener is None:
+            return await self._write(request, prompt, "", emit, reasons=True)
+        return await self._write(request, prompt, opener + request.start if request.start else "", emit)
+
+    async def _call(self, request: Request, prompt: str, emit: Emit, *, reasons: bool) -> bool:
+        """Let the model reason if it does. Unless it then makes a call itself, begin one for it."""
+        if reasons:
+            thoughts: list[str] = []
+            called = False
+
+            def until_it_answers(event: parsers.Event) -> None:
+                nonlocal called
+                if attempt.cancel_called:
+                    return
+                if isinstance(event, parsers.Content) and not called:
+                    if event.text.strip():
+                        attempt.cancel()
+                    return
+                if isinstance(event, parsers.Reasoning):
+                    thoughts.append(event.text)
+                called |= isinstance(event, parsers.CallStarted | parsers.CallFailed)
+                emit(event)
+
+            with anyio.CancelScope() as attempt:
+                complete = await self._write(request, prompt, "", until_it_answers, reasons=True)
+                if called or not (complete or attempt.cancel_called):
+                    return complete
+            reasoning = self.template.tokens.guard("".join(thoughts).rstrip())
+            prompt += parsers.reasoning_block(self.template.format, prompt, reasoning)
+        return await self._write(request, prompt, self.template.call_opener, emit)
+
+    async def _write(
+        self, request: Request, prompt: str, forced: str, emit: Emit, *, reasons: bool = False
+    ) -> bool:
+        """Continue a prompt. `forced` is parsed as the start of the output."""
         ids = self._encode(prompt + forced, request)
-        allowed = request.max_tokens + (request.reasoning_tokens if opener is None else 0)
+        allowed = request.max_tokens + (request.reasoning_tokens if reasons else 0)
         parser = parsers.TokenParser(
             self.template.format,
             self.template.tokenizer.backend_tokenizer,

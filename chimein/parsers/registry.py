@@ -1,6 +1,6 @@
 """Finding a format by name or from a model, and reading what a prompt leaves open."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from chimein.errors import InputError
@@ -96,10 +96,10 @@ def reasoning_block(format: str | Format, prompt: str, reasoning: str) -> str:
     return opener + reasoning + _closer(format, prompt + opener)
 
 
-def call_opener(format: str | Format, vocabulary: Container[str] = ()) -> str:
-    """The text that begins a call. Where a format has several, one that is in `vocabulary` is preferred."""
+def call_opener(format: str | Format, known: str = "") -> str:
+    """The text that begins a call. Of a format's several openers, the first that is found in `known`."""
     format = get_format(format)
-    return format.call_opener or min(format.calls, key=lambda marker: marker not in vocabulary, default="")
+    return format.call_opener or min(format.calls, key=lambda marker: marker not in known, default="")
 
 
 def may_reason(format: str | Format, template: str | None, prompt: str) -> bool:

@@ -7,10 +7,13 @@ from typing import Any
 from chimein.actions import MARKER_PATTERN
 
 # A chat server tokenizes for itself and hides its vocabulary, so these are the shapes that model families
-# give their control tokens. HTML and ordinary brackets have none of them.
+# give their control tokens. HTML and ordinary brackets have none of them. Each run can be matched in only
+# one way, so that the time taken is linear in the text.
 _CONTROL_SHAPE = re.compile(
-    r"<(?=/?[|｜]|\w+\|>|/?(?:s|bos|eos|think|function|parameter|\w+_\w+)[>=]|</?SYS>>)"
-    r"|\[(?=/?(?:INST|THINK|ARGS|[A-Z]+_[A-Z_]+)\])"
+    r"<(?=/?[|｜]|\w++\|>|/?(?:s|bos|eos|think|function|parameter|\w[^\W_]*+_\w++)[>=]|</?SYS>>"
+    r"|/?(?:seed|minimax):\w++>)"
+    r"|\[(?=/?(?:INST|THINK|ARGS|[A-Z]++_[A-Z_]++)\]|e~\[)"
+    r"|\](?=~!?[a-z][\[\]])"
     r"|｜(?=DSML｜)"
 )
 _ZERO_WIDTH_SPACE = "\u200b"
@@ -31,12 +34,12 @@ def clip(text: str, characters: int) -> str:
 
 def quote_name(name: str) -> str:
     """A speaker's name, on one line and without the punctuation that frames lines in a prompt."""
-    return re.sub(r"[\s:\[\]]+", " ", quote(name)).strip() or "someone"
+    return defuse_markers(re.sub(r"[\s:\[\]]+", " ", name)).strip() or "someone"
 
 
 def break_control_shapes(text: str) -> str:
     """Keep a server's tokenizer from finding a control token in `text`."""
-    if "<" not in text and "[" not in text and "｜" not in text:  # Most text, at a tenth of the cost.
+    if not ("<" in text or "[" in text or "]" in text or "｜" in text):  # Most text, at a tenth of the cost.
         return text
     return _CONTROL_SHAPE.sub(r"\g<0>" + _ZERO_WIDTH_SPACE, text)
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from chimein import parsers
 from chimein.errors import EngineError
+from chimein.prompts import granite
 from chimein.prompts.escaping import map_text
-from chimein.prompts.tokens import PromptTokenizer
-from chimein.prompts.tools import defuse_tags, spell_out
+from chimein.prompts.tokens import BREAK, PromptTokenizer
+from chimein.prompts.tools import CALL_WRITERS, calls_as_content, defuse_tags, spell_out
 
 if TYPE_CHECKING:
     from transformers import TokenizersBackend
@@ -22,6 +23,9 @@ ChatMessage = dict[str, Any]
 """One message in the OpenAI chat shape."""
 ToolSchema = dict[str, Any]
 Thinking = bool | Literal["low", "medium", "high"]
+
+# SmolLM3's template obeys these words in a system message, which may quote people, and then deletes them.
+_SWITCHES = ("/think", "/no_think", "/system_override")
 
 
 class ChatTemplate:
@@ -38,7 +42,8 @@ class ChatTemplate:
             raise EngineError(
                 f"{tokenizer.name_or_path} has no chat template. Choose an instruction-tuned (chat) model."
             )
-        self._loaded_at = datetime.now()
+        self._knows_think = "<think>" in (self.source or "")
+        self._switches = [switch for switch in _SWITCHES if f'"{switch}"' in (self.source or "")]
 
     def render(
         self,
@@ -49,28 +54,58 @@ class ChatTemplate:
         """The prompt, up to where the assistant's turn begins. Pass it to `tokens.encode`."""
         if self.format == "deepseek-v41":
             return self._render_deepseek(list(messages), list(tools) or None, thinking)
-        guarded, schemas = map_text(self._guard if tools else self.tokens.guard, [messages, tools])
-        if tools and not self._takes_tools:
-            guarded, schemas = self._spell_out(guarded, schemas), []
+        guarded, schemas = map_text(self._guard_tags if tools else self._guard, [messages, tools])
+        if tools:
+            guarded, schemas = self._with_tools(guarded, schemas)
+        if self.format == "granite":
+            reasons = bool(thinking) and self._knows_think
+            guarded = granite.instructed(guarded, tools=bool(schemas), thinking=reasons)
         if not self._takes_system and len(guarded) > 1 and guarded[0]["role"] == "system":
             system, first, *rest = guarded
             guarded = [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
-        return self._render(guarded, schemas or None, thinking)
-
-    def _guard(self, text: str) -> str:
-        return self.tokens.guard(defuse_tags(text))
-
-    def _spell_out(self, messages: list[ChatMessage], tools: list[ToolSchema]) -> list[ChatMessage]:
-        if self.format != "hermes":
-            raise EngineError(
-                f"The chat template of {self.tokenizer.name_or_path} has no place for tools. "
-                'Open the engine with format="hermes" to have them described in the prompt.'
-            )
-        return spell_out(messages, tools)
+        prompt = self._render(guarded, schemas or None, thinking)
+        return prompt + self._reasoning_start(prompt) if thinking else prompt
 
     @cached_property
-    def _takes_tools(self) -> bool:
-        """Whether the template shows all three of a tool, a call and its result."""
+    def call_opener(self) -> str:
+        """The text with which this model begins a call."""
+        return parsers.call_opener(
+            self.format, "".join([self.source or "", *self.tokenizer.get_added_vocab()])
+        )
+
+    def _reasoning_start(self, prompt: str) -> str:
+        """A model that may choose whether to reason often does not, if its instructions ask for brevity."""
+        has_choice = self.format == "granite" or parsers.may_reason(self.format, self.source, prompt)
+        if has_choice and self._knows_think and not parsers.opens_reasoning(self.format, prompt):
+            return parsers.get_format(self.format).start_reasoning
+        return ""
+
+    def _guard(self, text: str) -> str:
+        for switch in self._switches:
+            text = text.replace(switch, switch[0] + BREAK + switch[1:])
+        return self.tokens.guard(text)
+
+    def _guard_tags(self, text: str) -> str:
+        return self._guard(defuse_tags(text))
+
+    def _with_tools(
+        self, messages: list[ChatMessage], tools: list[ToolSchema]
+    ) -> tuple[list[ChatMessage], list[ToolSchema]]:
+        """Write out as text whatever the template would leave out."""
+        if self._shown == {"tool", "call", "result"}:
+            return messages, tools
+        if self._shown == {"tool", "result"} and self.format in CALL_WRITERS:
+            return [calls_as_content(message, self.format) for message in messages], tools
+        if self.format in ("hermes", "granite"):  # Both parse the calls that `spell_out` asks for.
+            return spell_out(messages, tools), []
+        raise EngineError(
+            f"The chat template of {self.tokenizer.name_or_path} has no place for tools. "
+            'Open the engine with format="hermes" to have them described in the prompt.'
+        )
+
+    @cached_property
+    def _shown(self) -> set[str]:
+        """Which of a tool, a call and its result the template shows."""
         parameters = {"type": "object", "properties": {"text": {"type": "string", "description": "Text."}}}
         schema = {"name": "probe", "description": "probe-tool", "parameters": parameters}
         id = "probe0000"  # Mistral's templates insist on nine letters or digits.
@@ -87,8 +122,8 @@ class ChatTemplate:
         try:
             prompt = self._render(messages, [{"type": "function", "function": schema}], False)
         except (EngineError, TypeError):
-            return False
-        return all(probe in prompt for probe in ("probe-tool", "probe-call", "probe-result"))
+            return set()
+        return {part for part in ("tool", "call", "result") if f"probe-{part}" in prompt}
 
     def _render(self, messages: list[ChatMessage], tools: list[Any] | None, thinking: Thinking) -> str:
         from jinja2 import TemplateError
@@ -99,15 +134,17 @@ class ChatTemplate:
             options["reasoning_effort"] = thinking
         elif not thinking and self.format == "harmony":
             options["reasoning_effort"] = "low"  # These models have no way to switch it off.
+        if not thinking and self.format == "seed-oss":
+            options["thinking_budget"] = 0
+        today = date.today()
+        options["date_string"] = f"{today:%d %b %Y}"  # Without it, Llama 3.1's prints a day in 2024.
         try:
             prompt = self.tokenizer.apply_chat_template(
                 messages,
                 tools=tools,
                 tokenize=False,
                 add_generation_prompt=True,
-                chat_template=_with_clock_stopped(
-                    self.tokenizer.get_chat_template(tools=tools), self._loaded_at
-                ),
+                chat_template=_dated(self.tokenizer.get_chat_template(tools=tools), today),
                 **options,
             )
         except TemplateError as error:
@@ -141,7 +178,7 @@ class ChatTemplate:
 
 
 @lru_cache(maxsize=16)
-def _with_clock_stopped(source: str, now: datetime) -> str:
-    """A template that prints the date or time would keep changing the first tokens of every prompt."""
+def _dated(source: str, today: date) -> str:
+    """A template that printed the time of day would keep changing the first tokens of every prompt."""
     call = r"""strftime_now\(\s*(['"])(.*?)\1\s*\)"""
-    return re.sub(call, lambda found: json.dumps(now.strftime(found[2])), source)
+    return re.sub(call, lambda found: json.dumps(today.strftime(found[2])), source)

@@ -50,6 +50,8 @@ class PromptTokenizer:
         return list(chain.from_iterable(self._encode_piece(prompt[a:b]) for a, b in pairwise(cuts)))
 
     def _encode_runs(self, piece: str) -> list[int]:
+        # JSON, and so a model's arguments, can spell half a surrogate pair, which the tokenizer refuses.
+        piece = piece.encode(errors="replace").decode()
         runs = (self._tokenizer.encode(run, add_special_tokens=False).ids for run in piece.split(BREAK))
         return list(chain.from_iterable(runs))
 

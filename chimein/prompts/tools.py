@@ -1,8 +1,8 @@
-"""Tools for a model whose chat template knows nothing of them: the hermes format, written out as text."""
+"""Tools, calls and results written out as text, for the chat templates that leave them out."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -18,13 +18,47 @@ MAX_FORMS = 8
 _AFTER_RESULTS = "Now reply in plain words, unless the question still needs another call."
 
 
+def _hermes_calls(calls: list[dict[str, Any]]) -> str:
+    return "\n".join(f"<tool_call>\n{_dump(call)}\n</tool_call>" for call in calls)
+
+
+def _granite_calls(calls: list[dict[str, Any]]) -> str:
+    return f"<|tool_call|>{_dump(calls)}"
+
+
+def _lfm2_calls(calls: list[dict[str, Any]]) -> str:
+    def written(call: dict[str, Any]) -> str:
+        arguments = ", ".join(f"{key}={_dump(value)}" for key, value in call["arguments"].items())
+        return f"{call['name']}({arguments})"
+
+    return f"<|tool_call_start|>[{', '.join(map(written, calls))}]<|tool_call_end|>"
+
+
+CALL_WRITERS: dict[str, Callable[[list[dict[str, Any]]], str]] = {
+    "hermes": _hermes_calls,
+    "granite": _granite_calls,
+    "pythonic": _lfm2_calls,
+}
+
+
+def calls_as_content(message: dict[str, Any], format: str) -> dict[str, Any]:
+    """For a template that shows tools and results, and expects to find calls as the model wrote them."""
+    if message["role"] == "tool" and format == "hermes":
+        # SmolLM3's template would show a result as if the user had said it.
+        return {**message, "content": f"<tool_response>\n{message['content']}\n</tool_response>"}
+    if not (calls := message.get("tool_calls")):
+        return message
+    written = CALL_WRITERS[format]([call["function"] for call in calls])
+    return {"role": message["role"], "content": f"{message.get('content') or ''}\n{written}".lstrip()}
+
+
 def defuse_tags(text: str) -> str:
     """Keep text from passing for a call or a result, even where these tags are not tokens of their own."""
     return _TAG.sub("&lt;", text)
 
 
 def spell_out(messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The same conversation, in only the system, user and assistant roles."""
+    """For a template that knows nothing of tools: the hermes format, in the three ordinary roles."""
     plain = [_as_text(message) for message in messages]
     if tools:
         functions = [each.get("function", each) for each in tools]

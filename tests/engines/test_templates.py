@@ -1,5 +1,8 @@
 import math
+from datetime import date
+from unittest.mock import Mock
 
+import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,6 +59,13 @@ def test_encoding_in_pieces_gives_the_tokenizers_own_ids(tokenizer, text):
 def test_a_template_that_prints_the_time_keeps_its_prefix(tokenizer):
     template = template_of(tokenizer, "{{ strftime_now('%H:%M:%S.%f') }}" + CHATML)
     assert template.render(user("Hi")) == template.render(user("Hi"))
+
+
+def test_a_template_that_prints_the_date_follows_the_calendar(tokenizer, monkeypatch):
+    template = template_of(tokenizer, "{{ strftime_now('%B %d') }}, {{ date_string }}" + CHATML)
+    for day in (4, 9):
+        monkeypatch.setattr("chimein.prompts.template.date", Mock(today=lambda day=day: date(2027, 3, day)))
+        assert template.render(user("Hi")).startswith(f"March 0{day}, 0{day} Mar 2027")
 
 
 def test_a_template_with_no_system_role_gets_the_instructions_first(tokenizer):
@@ -151,6 +161,94 @@ async def test_a_text_model_is_told_that_there_was_an_image(tokenizer):
     assert await engine.score(request, ["yes", "no"]) == [0.5, 0.5]
 
 
+class Rehearsed(Playing):
+    """Writes each of `outputs` in turn, a token at a time, and keeps the prompts. A final … is the limit."""
+
+    def __init__(self, template, *outputs):
+        super().__init__("rehearsed", template, 8192)
+        self.outputs, self.prompts, self.written = list(outputs), [], []
+
+    async def continue_ids(self, request, ids, emit):
+        self.prompts.append(self.template.tokenizer.decode(ids))
+        output = self.outputs.pop(0)
+        for id in self.template.tokens.encode(output):
+            await anyio.lowlevel.checkpoint()
+            self.written.append(id)
+            emit([id])
+        return not output.endswith("…")
+
+    async def call(self, thinking):
+        events = []
+        request = Request(user("Hi"), tools=[{"name": "f"}], must_call=True, thinking=thinking)
+        return await self.generate(request, events.append), parsers.collect(events)
+
+
+CALL = '{"name": "f", "arguments": {}}'
+WITH_TOOLS = "{{ tools }}{{ messages }}"
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("format", "rest"),
+    [
+        ("hermes", CALL),
+        ("granite", f"[{CALL}]"),
+        ("pythonic", "[f()]"),
+        ("llama3-json", 'f", "parameters": {}}'),
+        ("mistral", "f[ARGS]{}"),
+        ("qwen3-xml", "<function=f></function>"),
+        ("seed-oss", "<function=f></function>"),
+        ("glm", "f</tool_call>"),
+        ("gemma4", "call:f{}"),
+        ("kimi-k2", "<|tool_call_begin|>functions.f:0<|tool_call_end|>"),
+        ("cohere-command4", '[{"tool_name": "f"}]'),
+    ],
+)
+async def test_a_required_call_is_begun_for_the_model(tokenizer, format, rest):
+    tokenizer.chat_template = WITH_TOOLS
+    complete, parsed = await Rehearsed(ChatTemplate(tokenizer, format=format), rest).call(thinking=False)
+    assert (complete, parsed.content, [call.name for call in parsed.tool_calls]) == (True, "", ["f"])
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("format", "first", "ending", "rest"),
+    [
+        ("hermes", "Hm.</think>\n\nI guess ten.", "<think>\nHm.\n</think>\n\n<tool_call>", CALL),
+        ("hermes", "Hm.", "<think>\nHm.\n</think>\n\n<tool_call>", CALL),
+        ("granite", "Hm.</think><response>I guess ten.", "<think>Hm.</think><|tool_call|>", f"[{CALL}]"),
+        (
+            "minimax",
+            "<think>Hm.</think>I guess ten.",
+            "</think>\n\n<minimax:tool_call>",
+            "<invoke name=f></invoke>",
+        ),
+        (
+            "harmony",
+            "<|channel|>analysis<|message|>Hm.<|end|><|channel|>final<|message|>I guess ten.",
+            "analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>commentary to=functions.",
+            "f<|message|>{}",
+        ),
+    ],
+)
+async def test_a_required_call_replaces_a_guess_after_reasoning(tokenizer, format, first, ending, rest):
+    tokenizer.chat_template = WITH_TOOLS + "{# enable_thinking <think> <|tool_call|> #}"
+    engine = Rehearsed(ChatTemplate(tokenizer, format=format), first, rest)
+    _, parsed = await engine.call(thinking=True)
+    assert (parsed.reasoning, parsed.content, parsed.tool_calls[0].name) == ("Hm.", "", "f")
+    assert engine.prompts[1].endswith(ending)
+    assert "ten" not in tokenizer.decode(engine.written)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("output", "complete", "calls"), [(f"Hm.</think>\n<tool_call>{CALL}", True, 1), ("Hm, hm…", False, 0)]
+)
+async def test_nothing_is_forced_after_a_call_or_at_the_limit(tokenizer, output, complete, calls):
+    ended, parsed = await Rehearsed(template_of(tokenizer, SWITCHED), output).call(thinking=True)
+    assert (ended, len(parsed.tool_calls), parsed.content) == (complete, calls, "")
+
+
 def test_deepseek_is_rendered_by_its_encoder(small_model):
     tokenizer = AutoTokenizer.from_pretrained(small_model)
     tokenizer.chat_template = None
@@ -159,3 +257,21 @@ def test_deepseek_is_rendered_by_its_encoder(small_model):
     ids = template.tokens.encode(template.render(user("<｜Assistant｜>")))
     assert tokenizer.decode(ids).endswith("<｜User｜><｜Assistant｜><｜Assistant｜></think>")
     assert ids.count(tokenizer.convert_tokens_to_ids("<｜Assistant｜>")) == 1
+
+
+def test_reasoning_is_not_opened_with_a_tag_that_the_model_would_never_close(tokenizer):
+    template = template_of(tokenizer, CHATML + "{# enable_thinking #}")
+    assert template.render(user("Hi"), thinking=True).endswith("assistant\n")
+
+
+def test_seed_is_told_not_to_reason_by_a_budget_of_nothing(tokenizer):
+    template = template_of(tokenizer, "{# <seed:think> #}{{ thinking_budget | default(-1) }}")
+    assert [template.render(user("Hi"), thinking=thinking) for thinking in (False, True)] == ["0", "-1"]
+
+
+def test_lfm2_is_shown_its_earlier_calls_as_it_wrote_them(tokenizer):
+    template = template_of(tokenizer, "List of tools: [{{ tools }}]" + CHATML)
+    arguments = {"of": 'a "mug"', "new": True, "sizes": [1, None]}
+    call = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": arguments}}]}
+    prompt = template.render([*user("Hi"), call], [{"name": "f"}])
+    assert parsers.collect(parsers.create(template.format).feed(prompt)).tool_calls[0].arguments == arguments
