@@ -1,88 +1,87 @@
-"""How many of 20 facts the default model recalls once they have left the prompt, beside plain truncation."""
+"""Recall of facts that are buried in 10,000 messages: by the look-up alone, and by the default model."""
 
-from dataclasses import replace
+import random
+import time
+from collections.abc import Sequence
 
 import anyio
 
-from benchmarks.common import Rows, chatter, rate
-from chimein import Agent, Room, Runtime, open_engine
-from chimein.engines import Emit, Engine, Priority, Request
-from chimein.errors import EngineError
+from benchmarks.common import Rows, chatter, cost, rate
+from benchmarks.recall_facts import FACTS, UNRELATED
+from chimein import Agent, Runtime, open_engine
+from chimein.core.events import Fact, Message, Silence, Summary
+from chimein.runtime.recall import Recall
+from chimein.stores import open_journal
 
-# What someone says, the question, and a word that a right answer holds.
-FACTS = (
-    ("the wifi password is marmot72", "what is the wifi password?", "marmot72"),
-    ("our flight leaves from gate B14", "which gate does our flight leave from?", "b14"),
-    ("the plumber is called Orsolya", "what is the plumber called?", "orsolya"),
-    ("the spare key is under the watering can", "where is the spare key?", "watering"),
-    ("grandad is allergic to celery", "what is grandad allergic to?", "celery"),
-    ("the rent is 1340 a month", "how much is the rent?", "1340"),
-    ("the new kitten is named Pistachio", "what is the new kitten named?", "pistachio"),
-    ("the bins go out on Thursday", "which day do the bins go out?", "thursday"),
-    ("the hotel is in Trieste", "which city is the hotel in?", "trieste"),
-    ("the bike lock code is 6029", "what is the bike lock code?", "6029"),
-    ("we are painting the hall ochre", "what colour are we painting the hall?", "ochre"),
-    ("the wedding is in October", "which month is the wedding in?", "october"),
-    ("the car is parked on Larch Street", "where is the car parked?", "larch"),
-    ("the book club is reading Persuasion", "what is the book club reading?", "persuasion"),
-    ("the dentist moved to room 212", "which room did the dentist move to?", "212"),
-    ("my niece is learning the oboe", "which instrument is my niece learning?", "oboe"),
-    ("the cake should be lemon", "what flavour should the cake be?", "lemon"),
-    ("the landlord's surname is Achebe", "what is the landlord's surname?", "achebe"),
-    ("the ladder is in the neighbour's shed", "where is the ladder?", "shed"),
-    ("the parcel number is 88317", "what is the parcel number?", "88317"),
-)
-CHATTER_BETWEEN = 2
+ROOM = "bench"
+MESSAGES = 10_000
+MODEL_QUESTIONS = 20
+TARGET_MS = 50
 
 
-class _Forgetful(Engine):
-    """Writes no summaries, so older lines are just dropped."""
+def buried(facts: Sequence[Sequence[str]], messages: int = MESSAGES) -> list[Fact]:
+    """A room's journal, with the facts at seeded places in its chatter. A summary without notes ends it."""
+    chance, asides = random.Random(0), chatter(messages)
+    placed = [(float(place), *line) for place, line in enumerate(asides)]
+    for said, *_ in facts:
+        if said.startswith("PASTE "):
+            filler = [text for _, text in chance.sample(asides, 120)]
+            said = "\n".join([*filler[:80], said.removeprefix("PASTE "), *filler[80:]]).replace(" / ", " ")
+            placed.append((chance.randrange(messages) + 0.5, "sam", said))
+            continue
+        moments = said.split(" ... ")
+        for place, moment in zip(sorted(chance.sample(range(messages), len(moments))), moments, strict=True):
+            offset = chance.random()
+            placed += [
+                (place + offset, *line) for line in zip(("sam", "lee"), moment.split(" / "), strict=False)
+            ]
+    journal: list[Fact] = []
+    for _, speaker, text in sorted(placed, key=lambda line: line[0]):
+        seq = len(journal) + 1
+        journal.append(Message(ROOM, 0.0, seq, id=str(seq), speaker=speaker, text=text))
+        journal.append(Silence(ROOM, 0.0, seq + 1, agent="Ada", upto=seq, cause="not for us"))
+    return [*journal, Summary(ROOM, 0.0, len(journal) + 1, upto=len(journal), memory=())]
 
-    def __init__(self, inner: Engine) -> None:
-        self.name, self.context, self._inner = inner.name, inner.context, inner
 
-    async def generate(self, request: Request, emit: Emit) -> bool:
-        if request.priority is Priority.BACKGROUND:
-            raise EngineError("No summaries.")
-        return await self._inner.generate(replace(request, key=f"forgetful {request.key}"), emit)
+def is_found(fact: Sequence[str], lines: list[Message]) -> bool:
+    """Whether the line with the last word on it is among them."""
+    last = fact[0].removeprefix("PASTE ").replace(" ... ", " / ").split(" / ")[-1]
+    return any(last in line.text for line in lines)
 
 
-async def _summarised_past(room: Room, seq: int, asides: list[tuple[str, str]]) -> None:
-    """Keep talking until a summary covers `seq`, leaving time for each to be written."""
-    for line in asides:
-        async for _ in await room.say(*line):
-            pass
-        while room._core._summarising:  # noqa: ASYNC110
-            await anyio.sleep(0.1)
-        if room._core.state.summarised_upto >= seq:
-            return
-    raise AssertionError("The facts never left the prompt.")
+async def _looked_up() -> Rows:
+    journal, rows, slowest = buried(FACTS), {}, 0.0
+    async with open_journal(None) as store:
+        await store.append(journal)
+        recall = Recall(store, ROOM)
+        await recall.catch_up(len(journal))
+        for half, facts in (("tuned on", FACTS[::2]), ("held back", FACTS[1::2])):
+            for wording, column in (("same words", 1), ("other words", 2)):
+                right = 0
+                for fact in facts:
+                    began = time.process_time()
+                    right += is_found(fact, await recall.look_up(f"Ada, {fact[column]}", len(journal)))
+                    slowest = max(slowest, time.process_time() - began)
+                rows[f"look_up: {half}, {wording}"] = rate(right, len(facts), "found; the peer is all")
+        quiet = sum([not await recall.look_up(f"Ada, {each}", len(journal)) for each in UNRELATED])
+    return rows | {
+        "look_up: unrelated": rate(quiet, len(UNRELATED), "that bring up nothing; the peer is all"),
+        "look_up: slowest": cost(slowest * 1000, TARGET_MS, "CPU ms; the peer is the target"),
+    }
 
 
-async def _recalled(engine: Engine) -> int:
-    asides = iter(line for line in chatter(2000) if "ada" not in line[1].lower())
-    async with Runtime(engine, decide=lambda situation: situation.text.startswith("Ada, ")) as runtime:
-        room = await runtime.room("bench", [Agent("Ada", max_tokens=20)])
-        for statement, _, _ in FACTS:
-            for line in (
-                *(next(asides) for _ in range(CHATTER_BETWEEN)),
-                ("sam", f"By the way, {statement}."),
-            ):
-                stated, *_ = [event async for event in await room.say(*line)]
-        await _summarised_past(room, stated.seq, list(asides))
-        right = 0
-        for _, question, word in FACTS:
+async def _answered() -> Rows:
+    """The room is made afresh for each question, so the run needs no summary from the model."""
+    journal, right = buried(FACTS), 0
+    async with await open_engine() as engine, Runtime(engine) as runtime:
+        for _, question, _, word in FACTS[:MODEL_QUESTIONS]:
+            await runtime.journal.append(journal)
+            room = await runtime.room(ROOM, [Agent("Ada", max_tokens=20)])
             events = [event async for event in await room.say("sam", f"Ada, {question}")]
             right += any(event.type == "response" and word in event.text.lower() for event in events)
-        return right
-
-
-async def _run() -> Rows:
-    async with await open_engine() as engine:
-        ours, truncated = await _recalled(engine), await _recalled(_Forgetful(engine))
-    row = rate(ours, max(truncated, 1), f"of {len(FACTS)} facts; the peer is truncation")
-    return {"recall": row | {"peer": truncated}}
+            await runtime.erase(ROOM)
+    return {"recall": rate(right, MODEL_QUESTIONS, "right answers; the peer is all")}
 
 
 def run(quick: bool) -> Rows:
-    return {} if quick else anyio.run(_run)
+    return anyio.run(_looked_up) | ({} if quick else anyio.run(_answered))

@@ -1,0 +1,61 @@
+"""The words of a text that are worth searching for, in any script."""
+
+import re
+import unicodedata
+from functools import cache
+from pathlib import Path
+
+RELATED_WORDS = Path(__file__).with_name("related_words.txt")
+
+_COMMON = frozenset(
+    """
+    a about after again all already also am an and any anybody anyone anything are aren as at be because
+    been before being both but by can could couldn d did didn do does doesn doing don done for from get gets
+    getting go goes going got had has have having he hello her here hers hey hi him his how i idea if im in
+    into is isn it its just kind know knows let like ll long m many me mention mentioned might mine much
+    must my need no not now of off oh ok okay on one only or our ours out over please re really recall
+    remember remind s said say says she should so some someone something t tell than thank thanks that the
+    their them then there these they think this those to told too up us ve very want was wasn way we well
+    were what whats when where which while who whom whose why will with would yeah yes yet you your yours
+    auf das dem den der des die du ein eine es ich ist mein meine mit sind und von wann wer wie wir wo zu
+    al como con cual cuando de del donde el en esta la las lo los mi para por que quien se su un una y
+    au c ce comment dans est et il je l le les ma mon ou quand quel quelle qui une
+    che chi da di dove e em o onde os qual quando um uma
+    в где и как какая какой когда кто мы на не от с у что это я
+    """.split()  # noqa: SIM905
+)
+# Anything but spaces, punctuation and symbols. `\w` would split Hindi words at their vowel signs.
+_WORD = re.compile(
+    r"[^\x00-/:-@\[-`{-¿،؛؟।\u2000-\u2bff\u3000-\u3004\u3008-\u303f\ud800-\udfff\ufe00-\ufe0f"
+    r"\ufff0-\uffff\U0001f000-\U0001faff]+"
+)
+_ACCENTS = re.compile(r"[\u0300-\u036f\u064b-\u0652]")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no space between words, nor Korean before an ending.
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+# Japanese endings and particles, and the commonest Chinese ones.
+_GRAMMAR = re.compile(r"[\u3041-\u309f]+|什么|多少|哪里|[的是吗呢了]")
+
+
+def keywords(text: str) -> list[str]:
+    """Each once and in order, in lower case and without accents. None holds ASCII punctuation."""
+    if not text.isascii():
+        bare = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+        text = _UNSPACED.sub(_in_pairs, bare)
+    return [word for word in dict.fromkeys(_WORD.findall(text.casefold())) if word not in _COMMON]
+
+
+def related(word: str) -> list[str]:
+    """English words of much the same meaning. `training/related_words.py` makes the table."""
+    return _table().get(word, "").split()
+
+
+def _in_pairs(run: re.Match[str]) -> str:
+    """Overlapping pairs of characters stand in for words."""
+    parts = filter(None, _GRAMMAR.split(run[0]))
+    return f" {' '.join(part[at : at + 2] for part in parts for at in range(max(len(part) - 1, 1)))} "
+
+
+@cache
+def _table() -> dict[str, str]:
+    lines = RELATED_WORDS.read_text("ascii").splitlines()
+    return {word: others for word, _, others in (line.partition(" ") for line in lines)}
