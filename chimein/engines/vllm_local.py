@@ -7,8 +7,11 @@ from typing import Any
 from uuid import uuid4
 
 import anyio
+import torch
 
 from chimein.engines.base import Request
+from chimein.engines.devices import WORKING_BYTES
+from chimein.engines.placement import weight_bytes
 from chimein.engines.token_level import EmitIds, TokenEngine, load_template
 from chimein.errors import EngineError, MissingExtraError
 from chimein.prompts.template import ChatTemplate
@@ -16,6 +19,16 @@ from chimein.prompts.template import ChatTemplate
 ABORT_SECONDS = 5
 # vLLM refuses to start unless one prompt of the full length fits in memory, and some models declare 256K.
 DEFAULT_MAX_CONTEXT = -1  # The longest that fits.
+# A worker's own CUDA context comes out of the free memory before vLLM checks that its share is there.
+CONTEXT_BYTES = 10**9
+
+
+def _share_of_memory(model: str, device: str) -> float:
+    """What the model needs, and half of what is free beyond that. vLLM would take nine tenths of the card,
+    and leave nothing for a delegate's model or a speech recogniser."""
+    free, total = torch.cuda.mem_get_info(device)
+    needed = (weight_bytes(model) or free // 2) + WORKING_BYTES
+    return max(min((needed + free) / 2, free - CONTEXT_BYTES), 1) / total
 
 
 class VllmEngine(TokenEngine):
@@ -26,27 +39,45 @@ class VllmEngine(TokenEngine):
         self._llm = llm
 
     @classmethod
-    def load(cls, model: str, *, format: str | None = None, **engine_args: Any) -> "VllmEngine":
+    def load(
+        cls,
+        model: str,
+        *,
+        device: str = "cpu",
+        context: int | None = None,
+        format: str | None = None,
+        **engine_args: Any,
+    ) -> "VllmEngine":
         """Start vLLM; `engine_args` go to its `AsyncEngineArgs`. This blocks."""
         # vLLM would log on standard output, which is the application's, and report usage to its makers.
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+        # vLLM would fork, and CUDA does not work in a fork of a process that has so much as looked for a GPU.
+        os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
         try:
             from vllm import AsyncEngineArgs
             from vllm.v1.engine.async_llm import AsyncLLM
         except ModuleNotFoundError as error:
             raise MissingExtraError("Running vLLM in process", "vllm") from error
         template = load_template(model, format)
-        defaults = {
+        defaults: dict[str, Any] = {
             "enable_prefix_caching": True,
             "scheduling_policy": "priority",
-            "max_model_len": DEFAULT_MAX_CONTEXT,
+            "max_model_len": context or DEFAULT_MAX_CONTEXT,
             "disable_log_stats": True,
         }
+        if device.startswith("cuda"):
+            defaults["gpu_memory_utilization"] = _share_of_memory(model, device)
+        if device.startswith("cuda:"):
+            defaults["device_ids"] = [int(device.removeprefix("cuda:"))]
         try:
             llm = AsyncLLM.from_engine_args(AsyncEngineArgs(model=model, **defaults | engine_args))
         except Exception as error:
-            raise EngineError(f"vLLM could not start with {model!r}: {error}") from error
+            # The cause is in a worker process, which hands back none of it.
+            raise EngineError(
+                f"vLLM could not start with {model!r}: {error} Its log says why. If memory ran out, choose a "
+                "smaller model or a shorter context."
+            ) from error
         return cls(llm, model, template)
 
     async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:

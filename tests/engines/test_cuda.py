@@ -30,7 +30,7 @@ SHAPE = {
     "eos_token_id": None,
 }
 WINDOWS = {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}
-LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.0] * 16, "long_factor": [2.0] * 16}
+DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 2.0}
 EXPERTS = {"num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
 
 
@@ -115,7 +115,9 @@ def test_only_plain_norms_are_fused(family, fused):
         ("llama", {"num_key_value_heads": 4}, True),
         ("mistral", {"sliding_window": 8}, True),
         ("gemma3_text", WINDOWS, True),
-        ("phi3", {"rope_parameters": LONG_ROPE, "max_position_embeddings": 8192}, False),
+        ("llama", {"rope_parameters": DYNAMIC_ROPE}, False),
+        ("smollm3", {}, True),
+        ("granite", {}, True),
         ("qwen3_moe", EXPERTS, False),
     ],
 )

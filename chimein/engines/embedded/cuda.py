@@ -12,8 +12,9 @@ from torch.nn.attention.varlen import varlen_attn
 from transformers import PreTrainedModel
 
 from chimein.engines.embedded.arena import SCRATCH, Arena, ArenaCache
+from chimein.engines.embedded.families import can_pack
 from chimein.engines.embedded.forward import MAX_BATCH, Forward, Step
-from chimein.engines.embedded.packed import can_pack, lay_out, replace_attention, run_packed
+from chimein.engines.embedded.packed import lay_out, replace_attention, run_packed
 
 STEP_TOKENS = 1024
 # A graph's shapes are fixed, so a step is padded to the next of these sizes.
@@ -22,7 +23,7 @@ SIZES = (1, 4, 16, 32, 64, 128, 256, 384, 512, 768, STEP_TOKENS + MAX_BATCH)
 
 def can_flash(model: PreTrainedModel) -> bool:
     """Whether torch's flash attention takes this model on this device."""
-    config = model.config.get_text_config()
+    widths = {module.head_dim for module in model.modules() if hasattr(module, "head_dim")}
     return (
         model.device.type == "cuda"
         and torch.version.cuda is not None
@@ -30,9 +31,9 @@ def can_flash(model: PreTrainedModel) -> bool:
         and torch.cuda.get_device_capability(model.device) >= (8, 0)
         and model.dtype in (torch.bfloat16, torch.float16)
         and can_pack(model)
-        and not hasattr(config, "v_head_dim")
-        and (getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads)
-        in range(8, 257, 8)
+        and not hasattr(model.config.get_text_config(), "v_head_dim")
+        and len(widths) == 1
+        and widths <= set(range(8, 257, 8))
     )
 
 
@@ -43,7 +44,7 @@ def can_record(model: PreTrainedModel) -> bool:
         model.device.type == "cuda"
         and getattr(model, "_can_compile_fullgraph", False)
         and not any("expert" in name for name, _ in model.named_modules())
-        and not any(kind in ropes for kind in ("dynamic", "longrope"))
+        and "dynamic" not in ropes
     )
 
 

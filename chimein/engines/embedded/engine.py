@@ -9,15 +9,17 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from chimein.engines.base import Request
+from chimein.engines.devices import is_out_of_memory, out_of_memory
 from chimein.engines.embedded.cuda import STEP_TOKENS, CudaForward, can_flash
+from chimein.engines.embedded.families import can_pack
 from chimein.engines.embedded.forward import Forward
-from chimein.engines.embedded.packed import PackedForward, can_pack
+from chimein.engines.embedded.packed import PackedForward
 from chimein.engines.embedded.scheduler import Job, Scheduler
 from chimein.engines.embedded.stock import StockForward
 from chimein.engines.embedded.weights import load_weights
 from chimein.engines.threads import in_throwaway_thread
-from chimein.engines.token_level import EmitIds, TokenEngine, load_template
-from chimein.errors import EngineError, InputError
+from chimein.engines.token_level import EmitIds, TokenEngine, cannot_load, load_template
+from chimein.errors import ChimeinError, EngineError, InputError
 from chimein.prompts.template import ChatTemplate
 
 DEFAULT_CACHE_BYTES = 3 * 2**30
@@ -49,9 +51,14 @@ class TransformersEngine(TokenEngine):
         *,
         cache_bytes: int | None = None,
         graphs: bool = False,
+        context: int | None = None,
     ) -> None:
-        context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or self.context
-        super().__init__(model.name_or_path or "the model", template, context)
+        name = model.name_or_path or "the model"
+        longest = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+        if context and longest and context > longest:
+            raise InputError(f"The context of {name} holds up to {longest:,} tokens, not {context:,}.")
+        super().__init__(name, template, context or longest or self.context)
+        self._device = model.device
         stops = model.generation_config.eos_token_id
         self._stops = {template.tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])}
         if cache_bytes is None:
@@ -70,12 +77,20 @@ class TransformersEngine(TokenEngine):
         dtype: str | None = None,
         cache_bytes: int | None = None,
         graphs: bool = False,
+        context: int | None = None,
         format: str | None = None,
     ) -> "TransformersEngine":
         """Load from a folder or the Hugging Face Hub. This blocks."""
         template = load_template(model, format)
-        weights = in_throwaway_thread(load_weights, model, device, dtype)
-        return cls(weights, template, cache_bytes=cache_bytes, graphs=graphs)
+        try:
+            weights = in_throwaway_thread(load_weights, model, device, dtype)
+            return cls(weights, template, cache_bytes=cache_bytes, graphs=graphs, context=context)
+        except ChimeinError:
+            raise
+        except (OSError, ValueError, RuntimeError, MemoryError) as error:
+            raise (
+                out_of_memory(model, device) if is_out_of_memory(error) else cannot_load(model, error)
+            ) from error
 
     async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:
         scores: list[float] = []
@@ -132,6 +147,8 @@ class TransformersEngine(TokenEngine):
                     emit([item])
             finally:
                 job.cancelled = True
+        if item is not None and is_out_of_memory(item):
+            raise out_of_memory(self.name, self._device) from item
         if item is not None:
             raise EngineError(f"{self.name} failed: {item!r}") from item
         return produced

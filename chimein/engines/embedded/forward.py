@@ -20,6 +20,8 @@ def capacity_for(tokens: int) -> int:
 class Cache(ABC):
     """What the model has read of one conversation."""
 
+    can_borrow = True
+
     def __init__(self) -> None:
         self.ids: list[int] = []
 
@@ -31,8 +33,9 @@ class Cache(ABC):
         """Forget all but the first `length` tokens, or more if the model cannot go back."""
         del self.ids[length:]
 
-    def borrow(self, other: Any, length: int) -> None:  # noqa: B027
-        """Take a copy of the first `length` tokens in another cache of this kind, if the model allows it."""
+    def borrow(self, other: Any, length: int) -> None:
+        """Take a copy of the first `length` tokens in another cache of this kind, if it `can_borrow`."""
+        raise NotImplementedError
 
 
 Step = Sequence[tuple[Any, list[int]]]

@@ -12,19 +12,6 @@ from transformers import AttentionInterface, PreTrainedModel
 from chimein.engines.embedded.forward import Cache, Forward, Step, capacity_for
 
 
-def can_pack(model: PreTrainedModel) -> bool:
-    """Whether tokens meet only in plain attention that takes everything it needs as arguments."""
-    config = model.config.get_text_config()
-    return (
-        all(
-            getattr(model, f"_supports_{name}", False) for name in ("attention_backend", "flash_attn", "sdpa")
-        )
-        and set(getattr(config, "layer_types", None) or ()) <= {"full_attention", "sliding_attention"}
-        and not getattr(model, "_is_stateful", False)
-        and not getattr(config, "attn_logit_softcapping", None)
-    )
-
-
 def replace_attention(model: PreTrainedModel) -> None:
     """From now on, the model's caller supplies its attention, as the argument `attend`."""
 

@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
@@ -10,12 +11,20 @@ import torch
 from torch import Tensor
 
 from chimein.engines.base import Priority, Usage
+from chimein.engines.devices import is_out_of_memory
 from chimein.engines.embedded.forward import MAX_BATCH, Cache, Forward
 from chimein.engines.token_level import common_prefix
 
 # A new conversation looks for a shared preamble among this many recent ones, and copies it if that saves
 # at least MIN_BORROWED tokens.
 DONORS, MIN_BORROWED = 8, 32
+# A job has said its first word after about this many tokens.
+FIRST_WORD_TOKENS = 4
+# A job that has been left out of this many steps in a row goes first in the next.
+PATIENCE = 32
+# A turn is several requests in a row. After one ends, a long prompt waits for this share of the time that
+# a full step takes, so that the next request does not arrive just behind such a step.
+LINGER = 0.25
 
 
 @dataclass(eq=False, slots=True)
@@ -30,11 +39,14 @@ class Job:
     done: Callable[[Exception | None], None]
     cancelled: bool = False
     cache: Cache | None = None
+    produced: int = 0
+    left_out: int = 0
 
 
 class Scheduler:
     """Steps the most urgent jobs together. A step reads at most `step_tokens`, which bounds how long a
-    cancellation or a live turn waits.
+    cancellation or a live turn waits. The job with the least to read goes first, and a long prompt keeps
+    out of the steps that lead to another job's first word.
 
     Past `cache_bytes`, the idle caches that were used longest ago are dropped, and new jobs wait for
     running ones. One job always runs, however large.
@@ -48,6 +60,8 @@ class Scheduler:
         self._idle: dict[str, Cache] = {}
         self._idle_bytes = 0
         self._token_bytes = 0
+        self._full_step_seconds = 0.0
+        self._just_finished = False
         self._jobs: list[Job] = []
         self._arrivals: list[Job] = []
         self._changed = threading.Condition()
@@ -82,10 +96,14 @@ class Scheduler:
         while self._wait_for_work():
             for job in [job for job in self._jobs if job.cancelled]:
                 self._finish(job)
-            batch = self._most_urgent()
+            batch = self._share_out(self._most_urgent())
+            if not batch or self._lingered(batch):
+                continue
             try:
                 self._step(batch)
             except Exception as error:
+                while self._idle and is_out_of_memory(error):
+                    self._take(next(iter(self._idle)))
                 for job in batch:
                     job.cache = None  # Some layers may hold tokens that others lack.
                     self._finish(job, error)
@@ -112,38 +130,68 @@ class Scheduler:
             batch.append(job)
         return batch
 
-    def _step(self, batch: list[Job]) -> None:
-        served: list[tuple[Job, Cache, list[int]]] = []
-        budget = self._step_tokens
-        for job in batch:
-            if job.cache is None:
-                if budget <= 0:
-                    break
-                job.cache = self._cache_for(job)
-            read = len(job.cache.ids)
-            ids = job.ids[read : read + max(budget, 1)]
-            budget -= len(ids)
-            served.append((job, job.cache, ids))
-        if not served:
-            return
-        logits = self._forward([(cache, ids) for _, cache, ids in served])
-        for (job, cache, _), row in zip(served, logits, strict=True):
+    def _share_out(self, jobs: list[Job]) -> dict[Job, int]:
+        """How many tokens each job reads in the next step. One that is writing always gets its one."""
+        unread = {
+            job: len(job.ids) - (len(job.cache.ids) if job.cache else self._source(job)[1]) for job in jobs
+        }
+        shares: dict[Job, int] = {}
+        budget, someone_waits = self._step_tokens, False
+        for job in sorted(jobs, key=lambda job: (job.left_out < PATIENCE, unread[job])):
+            is_long = unread[job] > self._step_tokens
+            if not job.produced and (budget <= 0 or (is_long and someone_waits)):
+                job.left_out += 1
+                continue
+            shares[job], job.left_out = min(unread[job], max(budget, 1)), 0
+            budget -= shares[job]
+            someone_waits |= job.produced < FIRST_WORD_TOKENS
+        return shares
+
+    def _lingered(self, shares: dict[Job, int]) -> bool:
+        """Whether a job arrived during the pause that `LINGER` describes."""
+        just_finished, self._just_finished = self._just_finished, False
+        if not just_finished or len(shares) > 1 or sum(shares.values()) < self._step_tokens:
+            return False
+        with self._changed:
+            pause = LINGER * self._full_step_seconds
+            return self._changed.wait_for(lambda: bool(self._arrivals) or self._closed, pause)
+
+    def _step(self, shares: dict[Job, int]) -> None:
+        began, step = time.perf_counter(), []
+        for job, share in shares.items():
+            cache = job.cache = job.cache or self._cache_for(job)
+            step.append((cache, job.ids[len(cache.ids) :][:share]))
+        logits = self._forward(step)
+        if sum(shares.values()) >= self._step_tokens:
+            self._full_step_seconds = time.perf_counter() - began
+        for job, (cache, _), row in zip(shares, step, logits, strict=True):
             if len(cache.ids) == len(job.ids) and not job.cancelled:
                 if (token := job.choose(row)) is None:
                     self._finish(job)
                 else:
                     job.ids.append(token)
+                    job.produced += 1
         self._evict()
 
-    def _cache_for(self, job: Job) -> Cache:
-        cache = self._take(job.key) or self._forward.new_cache()
+    def _source(self, job: Job) -> tuple[Cache | None, int]:
+        """The cache that a job should begin from, its own or another's, and how many tokens that gives."""
         wanted = job.ids[:-1]  # The last token is always read, for its logits.
-        cache.rewind(common_prefix(cache.ids, wanted))
-        if len(wanted) - len(cache.ids) >= MIN_BORROWED:
+        source = self._idle.get(job.key)
+        length = common_prefix(source.ids, wanted) if source else 0
+        if len(wanted) - length >= MIN_BORROWED:
             running = (other.cache for other in self._jobs if other.cache)
             for donor in (*islice(running, DONORS), *islice(reversed(self._idle.values()), DONORS)):
-                if (shared := common_prefix(donor.ids, wanted)) >= len(cache.ids) + MIN_BORROWED:
-                    cache.borrow(donor, shared)
+                if donor.can_borrow and (shared := common_prefix(donor.ids, wanted)) >= length + MIN_BORROWED:
+                    source, length = donor, shared
+        return source, length
+
+    def _cache_for(self, job: Job) -> Cache:
+        source, length = self._source(job)
+        cache = self._take(job.key) or self._forward.new_cache()
+        if source is None or source is cache:
+            cache.rewind(length)
+        else:
+            cache.borrow(source, length)
         self._usage.prompt_tokens += len(job.ids)
         self._usage.cached_tokens += len(cache.ids)
         return cache
@@ -152,6 +200,7 @@ class Scheduler:
         if job not in self._jobs:
             return
         self._jobs.remove(job)
+        self._just_finished |= job.priority is Priority.LIVE
         if job.key and job.cache and job.cache.ids:
             self._take(job.key)
             self._idle[job.key] = job.cache

@@ -1,28 +1,34 @@
 """One conversation at a time in transformers' own cache, for recurrent layers or unusual attention."""
 
+from inspect import signature
+
 import torch
 from torch import Tensor
-from transformers import DynamicCache
+from transformers import DynamicCache, PreTrainedModel
 
+from chimein.engines.embedded.families import TOKEN_BY_TOKEN, rescales_after
 from chimein.engines.embedded.forward import Cache, Forward, Step
 
 
 class StockCache(Cache):
+    can_borrow = False
+
     def __init__(self) -> None:
         super().__init__()
         self.inner: DynamicCache | None = None
+        self.rescaled = False
+        """Whether its positions were encoded for a long conversation."""
 
     @property
     def bytes(self) -> int:
-        layers = self.inner.layers if self.inner else []
-        return sum(_bytes_in(vars(layer)) for layer in layers)
+        return _bytes_in([vars(layer) for layer in getattr(self.inner, "layers", ())])
 
     def rewind(self, length: int) -> None:
         if length >= len(self.ids):
             return
         if (
             length
-            and self.inner
+            and type(self.inner) is DynamicCache
             and all(type(layer).__name__ == "DynamicLayer" for layer in self.inner.layers)
         ):
             self.inner.crop(length - len(self.ids))
@@ -38,17 +44,35 @@ def _bytes_in(value: object) -> int:
 
 
 class StockForward(Forward):
+    def __init__(self, model: PreTrainedModel) -> None:
+        super().__init__(model)
+        self._rescales_after = rescales_after(model)
+        self._takes_positions = "position_ids" in signature(model.forward).parameters
+
     def new_cache(self) -> StockCache:
         return StockCache()
 
     def _read(self, step: Step) -> Tensor:
         return torch.stack([self._alone(*part) for part in step])
 
-    def _alone(self, cache: StockCache, ids: list[int]) -> Tensor:
-        if cache.inner is None:
-            cache.inner = DynamicCache(config=self.model.config)
-        output = self.model(
-            input_ids=self._tensor([ids]), cache=cache.inner, use_cache=True, logits_to_keep=1
-        )
+    def _alone(self, cache: StockCache, new: list[int]) -> Tensor:
+        ids = cache.ids + new
+        rescaled = self._rescales_after is not None and len(ids) > self._rescales_after
+        if cache.inner is None or rescaled != cache.rescaled:
+            cache.inner, cache.rescaled = None, rescaled
+            return self._pass(cache, ids, 0)
+        if self.model.config.model_type in TOKEN_BY_TOKEN:
+            for position in range(len(cache.ids), len(ids) - 1):
+                self._pass(cache, [ids[position]], position)
+            return self._pass(cache, ids[-1:], len(ids) - 1)
+        return self._pass(cache, new, len(cache.ids))
+
+    def _pass(self, cache: StockCache, ids: list[int], start: int) -> Tensor:
+        inputs = {"input_ids": self._tensor([ids])}
+        if self._takes_positions:
+            inputs["position_ids"] = self._tensor([list(range(start, start + len(ids)))])
+        output = self.model(**inputs, cache=cache.inner, use_cache=True, logits_to_keep=1)
+        # A model that hands back no cache reads the whole conversation each time.
+        cache.inner = getattr(output, "cache", None)
         logits: Tensor = output.logits
         return logits[0, -1]
