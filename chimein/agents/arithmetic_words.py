@@ -1,179 +1,177 @@
-"""Reads a question in English words or symbols as a row of numbers and operators."""
+"""Cuts a question into tokens: numbers, operators, and everything else."""
 
 import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from chimein.errors import DeclinedError, DelegateError
+from chimein.agents.arithmetic_numbers import NUMBER, ORDINALS, number
+from chimein.agents.arithmetic_terms import PI, Term, constant
 
-MAX_QUESTION = 2000
-MAX_DIGITS = 1000
 
-Token = Fraction | str
+@dataclass(frozen=True, slots=True)
+class Token:
+    kind: str
+    """An operator's name, or one of these:
 
+    `number`; `word`, for anything unknown; `mark`, for punctuation; `code`, for a date, time, phone number or
+    version; `unclear`, for digits that can be read in two ways.
+    """
+    text: str
+    term: Term = PI
+    """The value, for the kinds that have one."""
+    tight: bool = False
+    """Whether it follows the token before with no space."""
+
+
+_IT = "(?: it| that)?"
+_PERCENT = r"(?:%|per ?cent(?:age)?)"
 # Each operator's spellings, as patterns. Where one begins like another, the longer comes first.
 _OPERATORS = {
-    "^": r"\*\*|\^|(?:raised )?to the power(?: of)?|raised to(?: the)?|to the",
-    "*": r"[*×·]|x|times|multiplied (?:by|with)",
-    "/": r"[/÷]|divided by|over",
+    # Idioms come first, so that the "one" of "quick one" is not read as a number.
+    "word": r"(?:quick|another|this|last|easy|hard|next) (?:one|sum)|one more|one sec|double[- ]check|"
+    r"(?:comes?|works?|adds?) (?:out|up)? ?(?:to|at)|work(?:ing)? out|figure out|in (?:total|all)|"
+    r"(?:result|value|answer) (?:of|to|for)|off the top of your head|real quick|by the way|of us|"
+    r"thanks a lot",
+    "what percent": rf"(?:is )?what {_PERCENT}|as an? {_PERCENT}(?= of)",
+    "as percent": rf"(?:as an?|as|in|to an?|to) {_PERCENT}",
+    "as decimal": r"(?:as an?|as|in) decimal",
+    "percent change": rf"{_PERCENT} (?:change|increase|decrease|drop|rise)(?: is it)? from",
+    "goes into": r"(?:go|goes|fits?) in(?:to)?",
+    "how often": r"how many times (?:does|do|will|can)",
+    "round": r"round(?:ed)?(?: off)?",
+    "^": r"\*\*|\^|(?:raised )?to the power(?: of)?|raised to",
+    "*": r"[*×·✕✖⋅]|x|times(?: by)?|multiplied (?:by|with)",
+    "lots of": r"(?:lots|groups|sets|packs|packets|boxes|bags|crates|cases|rows|teams|tables|payments) of",
+    "/": r"[/÷⁄∕]|d[ie]vided by|out of",
+    "over": r"over",
     "+": r"\+|plus|added to",
     "-": r"[-−–]|minus|negative|take away",
     "mod": r"modulo|mod",
-    "%": r"%|per ?cent(?:age)?",
-    "²": r"²|squared",
-    "³": r"³|cubed",
-    "!": r"!(?=\s*(?:$|[-+*×/÷)?=]|\s\w))",
+    "%": rf"{_PERCENT}(?: (?:sales )?(?:tip|tax|vat|gst|gratuity|service(?: charge)?|commission|interest))?",
+    "squared": r"squared",
+    "cubed": r"cubed",
+    "!": r"!+",
     "factorial": r"factorial(?: of)?",
-    "sqrt": r"√|sqrt(?: of)?|square root(?: of)?",
-    "cbrt": r"∛|cube root(?: of)?",
-    "square": r"square(?: of)?",
-    "cube": r"cube(?: of)?",
-    "twice": r"twice|double",
-    "triple": r"triple",
-    "sum": r"sum(?: of)?|total of|add up",
+    "sqrt": r"√|sqrt(?: of)?|(?:square |sq )?root(?: of)?",
+    "cbrt": r"∛|cbrt|cubed? root(?: of)?",
+    "square": rf"square(?: of)?{_IT}",
+    "cube": rf"cube(?: of)?{_IT}",
+    "double": rf"twice|double{_IT}",
+    "triple": rf"triple{_IT}",
+    "halve": rf"halve{_IT}|halved",
+    "sum": r"sum(?: of| up)?|total (?:of|up)|add (?:up|together)",
     "add": r"add",
-    "product": r"product of|multiply",
+    "multiply": rf"product of|multiply{_IT}",
     "difference": r"difference (?:between|of)",
-    "quotient": r"quotient of|divide|split",
-    "subtract": r"subtract",
-    "mean": r"(?:average|mean) of",
+    "divide": rf"quotient of|d[ie]vided?{_IT}",
+    "split": rf"(?:split|shared?){_IT}",
+    "subtract": r"subs?t?ract|deduct|take(?: off)?",
+    "average": r"(?:average|avg|mean) of|average|avg",
     "remainder": r"remainder (?:of|when)",
+    "more than": r"more than",
+    "less than": r"(?:less|fewer) than",
+    "less": r"less",
     "increased": r"increased by",
     "decreased": r"(?:decreased|reduced) by",
-    "off": r"off(?: of)?",
-    "of": r"of|(?:tip|tax|vat) on",
-    "from": r"from",
     "increase": r"increase",
     "decrease": r"decrease|reduce",
-    "and": r"and|with|,(?= ?[-−\d])",
-    "by": r"by|between|among",
-    "to": r"to",
+    "off": r"off(?: of)?",
+    "discount": r"discount",
+    "each": r"each|apiece|(?:per|a) (?:person|head)",
+    "ways": r"ways",
+    "from": r"(?:away )?from",
+    "between": r"between|among(?:st)?|across",
+    "=": r"[=≈]=?|equal to|equals?|makes?|is",
     "(": r"[(\[]",
     ")": r"[)\]]",
+    ",": r",",
+    "mark": r"[?.:;…—]+",
+    **{word: word for word in ("of", "on", "at", "and", "with", "by", "into", "to", "then")},
 }
-_FILLER = (
-    r"(?:result|value|answer) (?:of|to|for)|what['’]?s|what|how much|how many|thanks|thank you|"
-    r"work out|tell me|give me|can you|"
-    r"could you|do (?:you|i|we) get|if you|when you|equal to|equals?|is|are|does|makes?|the|an?|please|"
-    r"calculate|compute|evaluate|find|exactly|exact|dollars?|euros?|pounds?|[$€£¥?=:,.\s]"
+_INSIDE_A_WORD = "(?<=[a-z])[a-z']"
+_OPERATOR = re.compile("|".join(f"({each})(?!{_INSIDE_A_WORD})" for each in _OPERATORS.values()))
+_KINDS = list(_OPERATORS)
+
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
 )
-_SMALL = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"]
-_SMALL += ["twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"]
-_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
-_UNITS = {word: value for value, word in enumerate(_SMALL)} | {
-    word: 20 + 10 * n for n, word in enumerate(_TENS)
-}
-_SCALES = {
-    "dozen": 12,
-    "hundred": 100,
-    "thousand": 10**3,
-    "million": 10**6,
-    "billion": 10**9,
-    "trillion": 10**12,
-}
-_PARTS = {"half": 2, "third": 3, "quarter": 4, "fifth": 5, "eighth": 8, "tenth": 10}
-
-
-def _whole_words(spellings: str) -> str:
-    """Matches where neither end of the match splits a word."""
-    inside_word = "(?<=[a-z])[a-z]"
-    return f"(?!{inside_word})(?:{spellings})(?!{inside_word})"
-
-
-_DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+"
-_UNIT, _SCALE = _whole_words("|".join(_UNITS)), _whole_words("|".join(_SCALES))
-_NUMBER = re.compile(
-    rf"(?P<digits>{_DIGITS})(?:e(?P<exponent>[-+]?\d+)|(?:st|nd|rd|th)(?: power)?)?(?P<scales>(?: {_SCALE})*)"
-    rf"|(?P<words>(?:{_UNIT}|{_SCALE})(?:[- ]{_UNIT}| {_SCALE}(?: and(?= {_UNIT}))?)*)"
+_DAY = r"(?:[12]\d|3[01]|0?[1-9])"
+_CODE = re.compile(
+    rf"(?:(?:1[5-9]|2[01])\d\d([-/]){_DAY}\1{_DAY}|{_DAY}([-/]){_DAY}\2(?:1[5-9]|2[01])\d\d)(?!\d)"
+    rf"|{_MONTH} \d{{1,4}}(?!\d)(?:st|nd|rd|th)?|{_DAY}(?:st|nd|rd|th)? (?:of )?{_MONTH}"
+    r"|\d{1,2}(?::\d\d){1,2}(?: ?[ap]m\b)?|\d{1,2}(?:\.\d\d)? ?(?:[ap]m\b|o'?clock)"
+    r"|(?:\d{3}-|\(\d{3}\) ?)\d{3}-\d{4}(?!\d)|1-\d{3}-\d{3}-\d{4}"  # Phone numbers.
+    r"|0\d++(?:[-/]\d++)*|0x[\da-f]++"  # No quantity begins with a zero.
+    r"|v\d++(?:\.\d++)*|\d++(?:\.\d++){2,}"
 )
-_PART = re.compile(rf"(?:({_UNIT})[- ])?({'|'.join(_PARTS)})s?(?: of\b|\b)")
+_UNCLEAR = re.compile(
+    r"(?<![-/])(?:\d{3}-\d{4}|(?:19|20)\d\d-[0-3]\d"  # A phone number or a season, or a subtraction.
+    r"|[1-9]\d{0,2}(?: \d{3}){1,4}"  # One number, or several.
+    rf"|{_DAY}([-/]){_DAY}\1\d\d)(?![-/.]?\d)"  # A date, or two operations.
+)
+_COMMAS = re.compile(r"\d++(?:[.,]\d++)++")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 # Written tight and set off by spaces, as in "6 divided by 1/2", a fraction is one number.
-_SHARE = re.compile(r"(?<!\S)(\d{1,9})/(\d{1,9})(?=[?.,]?(?: |$))")
-_ORDINALS = ["second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth"]
-_ORDINAL_POWER = re.compile(rf"to the ({'|'.join(_ORDINALS)})\b(?: power)?")
-_EXCLAMATION = re.compile(r"^([^!]*\b(?:times|plus|minus|by|of|over|squared|cubed)\b[^!]*)![!?]*$")
-_A_NUMBER = re.compile(rf"\d[\d,.]*|(?!one)(?:{_UNIT}|{_SCALE}|{_whole_words('half')})")
-_OPERATOR = re.compile("|".join(f"({_whole_words(spellings)})" for spellings in _OPERATORS.values()))
-_SKIPPED = re.compile(_whole_words(_FILLER))
-# A model often ends its question with an answer of its own, which is just what cannot be trusted.
-_GUESS = re.compile(r"(?<=[\d)%]) ?[=≈] ?[-$€£]?\d[^=]*$")
-_PERCENT_OF_WHAT = re.compile(r"what per ?cent(?:age)? of (?P<whole>.+) is (?P<part>[^?]+)\??")
-_IS_WHAT_PERCENT = re.compile(r"(?P<part>.+) (?:is what|as a) per ?cent(?:age)? of (?P<whole>[^?]+)\??")
+_FRACTION = re.compile(r"(?:(?<!\S)|(?<= -))(\d{1,9})/([1-9]\d{0,8})(?:(?:rd|th)s?)?(?=[?.,!]?(?: |$))")
+_ORDINAL = rf"(?:(?P<digits>\d{{1,9}})(?:st|nd|rd|th)?|(?P<word>{'|'.join(ORDINALS)}))"
+_NTH_POWER = re.compile(rf"(?:raised )?to the {_ORDINAL}\b(?![.,]\d)(?: power)?")
+_NTH_ROOT = re.compile(rf"(?=\d{{1,9}}[a-z]|[a-z]){_ORDINAL} root(?: of)?")
+_SUPERSCRIPT = re.compile("⁻?[⁰¹²³⁴-⁹]+")
+_PLACES = {"whole number": 0, "integer": 0, "dollar": 0, "euro": 0, "pound": 0, "cent": 2, "penny": 2}
+_PLACES |= {"ten": -1, "hundred": -2, "thousand": -3, "tenth": 1, "hundredth": 2}
+_PLACES |= {"one": 1, "two": 2, "three": 3, "four": 4}
+_ROUNDING = re.compile(
+    rf"to (?:the )?nearest ({'|'.join(_PLACES)})\b"
+    r"|to (\d\d?|one|two|three|four) ?(?:decimal places?|decimals?|places?|dp)\b"
+)
+_WORD = re.compile(r"[^\W\d_⁰¹²³⁴-⁹¼-¾]++(?:'[a-z]++)?|.")
+_IGNORED = str.maketrans({"’": "'", "\ufe0f": None} | dict.fromkeys('`"“”', " "))
 
 
-def read(question: str) -> list[Token]:
-    """Any word that is not understood declines the question: skipping it could change the meaning."""
-    if len(question) > MAX_QUESTION:
-        raise DelegateError(f"The calculator takes questions of up to {MAX_QUESTION:,} characters.")
-    text = " ".join(question.lower().split())
-    text = _GUESS.sub("", text)
-    text = _ORDINAL_POWER.sub(lambda power: f"^ {_ORDINALS.index(power[1]) + 2}", text)
-    text = text if "factorial" in text else _EXCLAMATION.sub(r"\1", text)
-    text = re.sub(r"\bhalf an? (?=\w)", "half of ", text)
-    if share := _PERCENT_OF_WHAT.fullmatch(text) or _IS_WHAT_PERCENT.fullmatch(text):
-        text = f"100 * ({share['part']}) / ({share['whole']})"
-    if unclear := re.search(r"\d+,(?!\d{3}(?!\d))\d+|\d{4,},\d+|\b0,\d+", text):
-        raise DelegateError(f"{unclear[0]} is ambiguous. Write decimals with a point, as in 1.5.")
-    tokens: list[Token] = []
+def tokens_of(question: str) -> Iterator[Token]:
+    text = " ".join(question.lower().translate(_IGNORED).split())
+    text = re.sub(r"\bhalf (?=an? \w|the \w)", "half of ", text)
     at = 0
     while at < len(text):
-        if found := _PART.match(text, at):
-            tokens += [Fraction(_UNITS[found[1] or "one"], _PARTS[found[2]])]
-            tokens += ["of"] if found[0].endswith(" of") else []
-        elif found := _SHARE.match(text, at):
-            whole = [tokens.pop(), "+"] if tokens and _is_whole_part(tokens[-1], found) else []
-            tokens += ["(", *whole, Fraction(found[1]), "/", Fraction(found[2]), ")"]
-        elif found := _NUMBER.match(text, at):
-            tokens.append(_number(found))
-        elif found := _OPERATOR.match(text, at):
-            tokens.append(list(_OPERATORS)[(found.lastindex or 1) - 1])
-        elif not (found := _SKIPPED.match(text, at)):
-            raise DeclinedError(
-                f"That is not plain arithmetic: the calculator stopped at {text[at:].split()[0]!r}."
-            )
-        at = found.end()
-    return tokens
+        tokens = _next(text, at)
+        yield replace(tokens[0], tight=at > 0 and text[at - 1] != " ")
+        yield from tokens[1:]
+        at += len(tokens[0].text)
+        at += text.startswith(" ", at)
 
 
-def _is_whole_part(before: Token, share: re.Match[str]) -> bool:
-    """Whether `before` and the fraction after it are a mixed number, such as "2 1/2"."""
-    if isinstance(before, str):
-        return False
-    if before.denominator != 1 or int(share[1]) >= int(share[2]):
-        raise DeclinedError(f"The calculator found no operator before {share[0]}.")
-    return True
+def _next(text: str, at: int) -> list[Token]:
+    """The tokens for what stands at `at`. The first of them holds all the text that was read."""
+    if found := _CODE.match(text, at):
+        return [Token("code", found[0])]
+    if found := _UNCLEAR.match(text, at):
+        return [Token("unclear", found[0])]
+    if (found := _COMMAS.match(text, at)) and "," in found[0] and not _THOUSANDS.fullmatch(found[0]):
+        return [Token("unclear", found[0])]
+    if found := _FRACTION.match(text, at):
+        ratio = Fraction(int(found[1]), int(found[2]))
+        return [Token("fraction", found[0], replace(constant(ratio), shown=f"{found[1]}/{found[2]}"))]
+    if found := _ROUNDING.match(text, at):
+        places = found[1] or found[2]
+        return [Token("places", found[0], constant(int(_PLACES.get(places, places))))]
+    if found := _NTH_POWER.match(text, at):
+        return [Token("^", found[0]), Token("number", "", _nth(found))]
+    if found := _NTH_ROOT.match(text, at):
+        return [Token("root", found[0], _nth(found))]
+    if found := _SUPERSCRIPT.match(text, at):
+        exponent = unicodedata.normalize("NFKC", found[0]).replace("−", "-")
+        return [Token("superscript", found[0], constant(int(exponent)))]
+    if found := _OPERATOR.match(text, at):
+        return [Token(_KINDS[(found.lastindex or 1) - 1], found[0])]
+    if (found := NUMBER.match(text, at)) and found[0]:
+        return [Token("number", found[0], number(found))]
+    found = _WORD.match(text, at)
+    assert found  # Its last choice is any character.
+    return [Token("number" if found[0] in ("pi", "π") else "word", found[0])]
 
 
-def _number(found: re.Match[str]) -> Fraction:
-    if found["words"]:
-        return Fraction(_spelled(re.findall(r"[a-z]+", found["words"].replace(" and", ""))))
-    exponent = int(found["exponent"] or 0)
-    if len(found["digits"]) + abs(exponent) > MAX_DIGITS:
-        raise too_large()
-    value = Fraction(found["digits"].replace(",", "")) * Fraction(10) ** exponent
-    for scale in found["scales"].split():
-        value *= _SCALES[scale]
-    return value
-
-
-def _spelled(words: list[str]) -> int:
-    total = group = 0
-    for word in words:
-        if word in _SCALES and _SCALES[word] < 1000:
-            group = (group or 1) * _SCALES[word]
-        elif word in _SCALES:
-            if 0 < total < _SCALES[word]:  # "a thousand million"
-                total, group = 0, total + group
-            total, group = total + (group or 1) * _SCALES[word], 0
-        elif group % 100 and (group % 10 or group % 100 < 20 or _UNITS[word] > 9):  # "nineteen eighty"
-            raise DeclinedError(f"The calculator cannot read {' '.join(words)!r} as one number.")
-        else:
-            group += _UNITS[word]
-    return total + group
-
-
-def looks_like_a_sum(question: str) -> bool:
-    return len(_A_NUMBER.findall(question.lower())) >= 2
-
-
-def too_large() -> DelegateError:
-    return DelegateError(f"That is too large: the calculator stops at {MAX_DIGITS:,} digits.")
+def _nth(found: re.Match[str]) -> Term:
+    return constant(int(found["digits"] or ORDINALS[found["word"]]))
