@@ -23,14 +23,17 @@ def small_model():
 class ModelServer(ThreadingHTTPServer):
     """A stand-in model server on loopback. Each POST takes the next of `replies`:
 
-    a status code, "hang", "ping" (keep-alives alone), a JSON object, or a list of streamed choices
-    (where None drops the connection).
+    a status code, "hang", "ping" (keep-alives alone), a JSON object (which may give its `status`),
+    a tuple of status, JSON and headers, or a list of streamed choices and whole chunks (where None drops
+    the connection). If `refusal` gives one of those for the request's body, that is sent instead.
+    `pages` has the JSON for paths outside /v1.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), ModelHandler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.models, self.replies, self.requests = [{"id": "stand-in"}], [], []
+        self.refusal, self.pages = lambda body: None, {}
         self.stopping = threading.Event()
 
     def says(self, *pieces, finish="stop"):
@@ -40,11 +43,11 @@ class ModelServer(ThreadingHTTPServer):
 
 class ModelHandler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send(200, json.dumps({"data": self.server.models}))
+        self.send(200, json.dumps(self.server.pages.get(self.path, {"data": self.server.models})))
 
     def do_POST(self):
-        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        match reply := self.server.replies.pop(0):
+        self.server.requests.append(body := json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        match reply := self.server.refusal(body) or self.server.replies.pop(0):
             case "hang":
                 self.server.stopping.wait(30)
             case "ping":
@@ -56,14 +59,18 @@ class ModelHandler(BaseHTTPRequestHandler):
                 self.send(reply, '{"error": "on fire"}')
             case dict():
                 self.send(reply.get("status", 200), json.dumps(reply))
+            case tuple((status, body, *headers)):
+                self.send(status, json.dumps(body), headers=dict(*headers))
             case list():
-                chunks = [json.dumps({"choices": [choice]}) for choice in reply if choice]
+                whole = (each if "choices" in each else {"choices": [each]} for each in reply if each)
+                chunks = list(map(json.dumps, whole))
                 chunks += ["[DONE]"] * (None not in reply)
                 self.send(200, "".join(f"data: {chunk}\n\n" for chunk in chunks), "text/event-stream")
 
-    def send(self, status, body, kind="application/json"):
+    def send(self, status, body, kind="application/json", headers=()):
         self.send_response(status)
-        self.send_header("content-type", kind)
+        for name, value in {"content-type": kind, **dict(headers)}.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body.encode())
 

@@ -17,7 +17,7 @@ from chimein.agents.tool_record import Call, Record, Result
 from chimein.agents.tools import Arguments, Tool, UnknownOutcomeError, portable_name
 from chimein.engines import Engine, Request
 from chimein.engines.server_call import SERVER_FIELDS, ServerCall
-from chimein.errors import ApprovalNeededError, DelegateError
+from chimein.errors import ApprovalNeededError, DelegateError, EngineUnavailableError
 from chimein.log import log
 from chimein.prompts.escaping import clip
 from chimein.prompts.template import ChatMessage
@@ -98,11 +98,17 @@ class ToolLoop:
 
     async def _write(self, request: Request, must_call: bool) -> tuple[bool, parsers.Parsed]:
         self._record.writes += 1
-        events: list[parsers.Event] = []
         request = replace(request, messages=(*request.messages, *self._record.messages), must_call=must_call)
         with anyio.fail_after(self._deadline - anyio.current_time() if self._has_acted else math.inf):
-            complete = await self._engine.generate(request, events.append)
-        return complete, parsers.collect(events)
+            while True:
+                events: list[parsers.Event] = []
+                try:
+                    return await self._engine.generate(request, events.append), parsers.collect(events)
+                except EngineUnavailableError as error:  # A rate limit often falls between two steps.
+                    wait = error.retry_after
+                    if not wait or anyio.current_time() + wait > self._deadline:
+                        raise
+                await anyio.sleep(wait)
 
     def _as_call(self, written: parsers.CallComplete) -> Call:
         """With its arguments checked, and with its result already if it cannot be run."""

@@ -16,6 +16,7 @@ from chimein.agents.tool_loop import ToolLoop
 from chimein.agents.tools import Tool, tool
 from chimein.engines import Engine, Priority, Request, open_engine
 from chimein.errors import DelegateError, EngineError, InputError
+from chimein.log import log
 from chimein.prompts.escaping import quote, quote_name
 from chimein.prompts.template import Thinking
 
@@ -151,7 +152,11 @@ def _engine(model: str | Engine | None, url: str | None, key: str | None) -> Eng
     @asynccontextmanager
     async def opened(_broken: object) -> AsyncIterator[Engine]:
         options: dict[str, Any] = {"api_key": key} if key else {}
-        engine = await open_engine(model, url=url, **options)
+        try:
+            engine = await open_engine(model, url=url, **options)
+        except EngineError as error:  # It names a server or a folder, and a job's result is for everyone.
+            log.warning("model_not_opened", because=str(error))
+            raise EngineError(f"Its model could not be {'reached' if url else 'loaded'}.") from error
         try:
             yield engine
         finally:

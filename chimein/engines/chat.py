@@ -1,24 +1,26 @@
 """Any OpenAI-compatible chat server."""
 
-import json
-from collections import defaultdict
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from chimein import parsers
+from chimein.engines.any_family import AnyFamily
 from chimein.engines.base import Emit, Engine, Request
+from chimein.engines.chat_reply import ChatReply
+from chimein.engines.chat_request import IMAGES, TOOLS, chat_body, is_about_one_image, refused_by
+from chimein.engines.complaints import Complaint
 from chimein.engines.http import Server
-from chimein.prompts.escaping import break_control_shapes, map_text
-from chimein.prompts.template import ChatMessage
-
-# The rules and examples open every prompt, and markers recur in every history.
-_broken = lru_cache(maxsize=256)(break_control_shapes)
+from chimein.errors import ContextOverflowError, EngineError, EngineUnavailableError
+from chimein.log import log
+from chimein.prompts.template import Thinking
 
 
 class ChatEngine(Engine):
     """Works at message level, so it can neither score the markers nor force one.
 
-    `fields` are added to every request.
+    `fields` are added to every request. What the server refuses is left out, and once that has worked it
+    stays out.
     """
 
     def __init__(
@@ -33,28 +35,33 @@ class ChatEngine(Engine):
         self.name = name
         self.context = context
         self._server = server
-        self._format = format or "hermes"
-        self._fields = fields or {}
+        self._family = AnyFamily(format)
+        self._family_in_prompt = AnyFamily(None) if format else self._family
+        self._fields = {"model": name, **(fields or {})}
+        self._refused: set[str] = set()
+        self._sees_images = False
+        self._opens_reasoning: dict[Thinking, bool] = {}
+        """For each setting that has been tried, whether the server's template opens a reasoning block."""
 
     async def generate(self, request: Request, emit: Emit) -> bool:
-        # No token limit is sent: servers disagree on its name and on whether reasoning counts towards it.
-        # `_Reply` counts chunks instead, and hanging up stops the server.
-        body: dict[str, Any] = {
-            "model": self.name,
-            "messages": [_on_the_wire(message) for message in request.messages],
-            "temperature": request.temperature,
-            **self._fields,
-        }
-        if request.tools:
-            body["tools"] = list(request.tools)
-        if request.thinking:  # Strict servers refuse these fields, so they go only to those who ask.
-            body["chat_template_kwargs"] = {"enable_thinking": True, "thinking": True}
-        if isinstance(request.thinking, str):
-            body["reasoning_effort"] = request.thinking
-        reply = _Reply(request, self._format, emit)
-        complete = await self._server.stream("chat/completions", body, reply.take) != "length"
-        reply.finish(complete)
-        return complete
+        refused, passing = set(self._refused), set[str]()
+        with final_once_heard(emit) as emit:
+            while True:
+                body = chat_body(request, self._fields, refused)
+                try:
+                    return await self._stream(request, body, emit, refused, passing)
+                except EngineError as error:
+                    complaint = error.__cause__
+                    if isinstance(error, ContextOverflowError) or not isinstance(complaint, Complaint):
+                        raise
+                    if request.tools and complaint.labels.get("code") == "tool_use_failed":  # From Groq.
+                        emit(parsers.CallFailed(0, None, "the server could not read it"))
+                        return True
+                    if complaint.after_output or not (more := refused_by(complaint, body) - refused):
+                        raise
+                    refused |= more
+                    if IMAGES in more and (self._sees_images or is_about_one_image(complaint)):
+                        passing.add(IMAGES)
 
     async def check(self) -> None:
         await self._server.models()
@@ -62,86 +69,47 @@ class ChatEngine(Engine):
     async def aclose(self) -> None:
         await self._server.aclose()
 
+    async def _stream(
+        self, request: Request, body: dict[str, Any], emit: Emit, refused: set[str], passing: set[str]
+    ) -> bool:
+        # Nobody hears a tool loop until it ends, so it can always be held.
+        hold = bool(request.tools) or self._opens_reasoning.get(request.thinking, True)
+        family = self._family_in_prompt if request.tools and TOOLS in refused else self._family
+        reply = ChatReply(request, family, emit, hold=hold)
+        shows_images = IMAGES not in refused and request.has_images
 
-def _on_the_wire(message: ChatMessage) -> ChatMessage:
-    if isinstance(parts := message.get("content"), list):  # Images are long, and hold no text.
-        texts = [{**part, "text": _broken(part["text"])} if "text" in part else part for part in parts]
-        return {**message, "content": texts}
-    if message.keys() == {"role", "content"}:
-        return {"role": message["role"], "content": _broken(message["content"])}
-    wire: ChatMessage = map_text(break_control_shapes, message)
-    for call in wire.get("tool_calls", ()):
-        call["function"]["arguments"] = json.dumps(call["function"]["arguments"], ensure_ascii=False)
-    return wire
+        def take(choice: Any) -> bool:
+            # Noted now, since a turn that ends in silence cancels the rest of its reply.
+            self._sees_images |= shows_images
+            if learned := refused - passing - self._refused:
+                self._refused |= learned
+                log.warning("server_refuses", host=self._server.host, left_out=sorted(learned))
+            return reply.take(choice)
 
-
-class _Reply:
-    """Turns deltas into parser events, whether or not the server splits off reasoning and calls."""
-
-    def __init__(self, request: Request, format: str, emit: Emit) -> None:
-        self._request = request
-        self._format = format
-        self._emit = emit
-        self._parser: parsers.Parser | None = None
-        self._held: list[str] = []
-        self._calls: dict[int, dict[str, str]] = defaultdict(lambda: defaultdict(str))
-        self._chunks_left = request.max_tokens + request.reasoning_tokens
-        self._answer_chunks_left = request.max_tokens
-
-    def take(self, choice: Any) -> bool:
-        delta = choice.get("delta") or choice.get("message") or {}
-        if reasoning := delta.get("reasoning") or delta.get("reasoning_content"):
-            self._emit(parsers.Reasoning(reasoning))
-            if self._parser is None and not self._held:  # This server splits reasoning off for us.
-                self._start("", thinking=False)
-        if text := delta.get("content") or delta.get("refusal"):
-            self._take_text(text)
-        for call in delta.get("tool_calls") or ():
-            parts = self._calls[call.get("index", len(self._calls))]
-            parts["id"] = call.get("id") or parts["id"]
-            for field in ("name", "arguments"):
-                parts[field] += (call.get("function") or {}).get(field) or ""
-        self._chunks_left -= 1
-        return min(self._chunks_left, self._answer_chunks_left) >= 0
-
-    def finish(self, complete: bool) -> None:
-        if self._parser is None:
-            text = "".join(self._held)
-            # Cut short with no marker, it may well be reasoning whose closer never came.
-            self._start(text, thinking="</think>" in text or not complete)
-        assert self._parser is not None
-        for event in self._parser.finish():
-            self._emit(event)
-        for index, call in self._calls.items():
-            self._emit(_call_event(index, call))
-
-    def _take_text(self, text: str) -> None:
-        if self._parser is not None:
-            self._parse(text)
-        elif self._held or not text.lstrip().startswith("<"):
-            # The server's template may have opened a reasoning block that only its closer will reveal.
-            # Speech without a marker is not streamed anyway, so holding it delays nothing.
-            if self._held or text.strip():
-                self._held.append(text)
-        else:
-            self._start(text, thinking=False)
-
-    def _start(self, text: str, *, thinking: bool) -> None:
-        self._parser = parsers.create(self._format, thinking=thinking, tools=list(self._request.tools))
-        self._parse(text)
-
-    def _parse(self, text: str) -> None:
-        assert self._parser is not None
-        for event in self._parser.feed(text):
-            self._answer_chunks_left -= isinstance(event, parsers.Content)
-            self._emit(event)
+        try:
+            reason = await self._server.stream("chat/completions", body, take, self.usage)
+            return reply.finish(reason != "length")
+        finally:
+            if reply.began_in_reasoning:
+                self._opens_reasoning[request.thinking] = True
+            elif reply.began_in_reasoning is False and not request.tools:
+                self._opens_reasoning.setdefault(request.thinking, False)
 
 
-def _call_event(index: int, call: dict[str, str]) -> parsers.Event:
+@contextmanager
+def final_once_heard(emit: Emit, forced: str = "") -> Iterator[Emit]:
+    """An outage is no reason to ask again once part of the answer is out, since that would be repeated."""
+    heard = -len(forced)
+
+    def pass_on(event: parsers.Event) -> None:
+        nonlocal heard
+        if isinstance(event, parsers.Content):
+            heard += len(event.text.strip())
+        emit(event)
+
     try:
-        arguments = json.loads(call["arguments"] or "{}")
-    except (ValueError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, dict):
-        return parsers.CallFailed(index, call["name"], "the arguments are not a JSON object")
-    return parsers.CallComplete(index, call["id"] or f"call_{index}", call["name"], arguments)
+        yield pass_on
+    except EngineUnavailableError as error:
+        if heard > 0:
+            raise EngineError(str(error)) from error
+        raise

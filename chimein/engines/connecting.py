@@ -11,9 +11,21 @@ from chimein.engines.chat import ChatEngine
 from chimein.engines.http import Server
 from chimein.engines.pool import EnginePool
 from chimein.engines.token_level import load_template
-from chimein.engines.vllm_http import VLLM_CHAT_FIELDS, VllmServerEngine
+from chimein.engines.vllm_http import THINKING_OFF, VLLM_CHAT_FIELDS, WITH_USAGE, VllmServerEngine
 from chimein.errors import EngineError
 from chimein.log import log
+
+# Ollama's smallest default. It drops the oldest messages of a longer prompt, and says nothing.
+OLLAMA_CONTEXT = 4096
+
+# By the `owned_by` of a model's card. Mistral refuses to be asked for usage, and sends it anyway.
+_FIELDS: dict[str, dict[str, Any]] = {
+    "vllm": VLLM_CHAT_FIELDS,
+    "sglang": {"skip_special_tokens": False, **THINKING_OFF, **WITH_USAGE},
+    "llamacpp": THINKING_OFF | WITH_USAGE,
+    "mistralai": {},
+}
+_CONTEXT_KEYS = ("max_model_len", "context_window", "max_context_length", "context_length", "n_ctx")
 
 
 async def connect(url: str, model: str | None, backend: str, **options: Any) -> Engine:
@@ -34,10 +46,10 @@ async def _connect(
 ) -> Engine:
     server = Server(url, **server_options)
     try:
-        card = _pick(await server.models(), model, server.label)
-        context = (
-            context or card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx") or Engine.context
-        )
+        cards = await server.models()
+        card = _pick(cards, model, server.label)
+        context = context or await _context(server, card, cards)
+        server.hide_address()
         if backend == "vllm" or (backend == "auto" and card.get("owned_by") == "vllm"):
             # A LoRA adapter's root is its own folder, and the tokenizer is its parent's.
             source = card.get("parent") or card.get("root") or card["id"]
@@ -50,12 +62,42 @@ async def _connect(
                 if backend == "vllm":
                     raise
                 log.warning("using_message_level", because=str(error))
-        fields = VLLM_CHAT_FIELDS if card.get("owned_by") == "vllm" else None
+        fields = _FIELDS.get(card.get("owned_by", ""), WITH_USAGE)
         return ChatEngine(server, card["id"], context=context, format=format, fields=fields)
     except BaseException:
         with anyio.CancelScope(shield=True):
             await server.aclose()
         raise
+
+
+async def _context(server: Server, card: dict[str, Any], cards: list[dict[str, Any]]) -> int:
+    """The size that the model runs with. llama.cpp and Ollama tell it outside their OpenAI interface."""
+    if size := _size(card) or _size(card.get("meta")):
+        return size
+    if card.get("owned_by") == "llamacpp":
+        return _size(_member(await _ask(server, "/props"), "default_generation_settings")) or Engine.context
+    # Ollama does not name itself. Its own models belong to "library", and every model has a tag.
+    if cards and all(":" in each["id"] or each.get("owned_by") == "library" for each in cards):
+        loaded = _member(await _ask(server, "/api/ps"), "models") or ()
+        names = (card["id"], f"{card['id']}:latest")
+        return next((_size(each) for each in loaded if _member(each, "name") in names), 0) or OLLAMA_CONTEXT
+    return Engine.context
+
+
+async def _ask(server: Server, path: str) -> Any:
+    try:
+        return await server.get(path)
+    except EngineError:  # A proxy in front of the server may let only /v1 through.
+        return None
+
+
+def _member(data: Any, key: str) -> Any:
+    return data.get(key) if isinstance(data, dict) else None
+
+
+def _size(data: Any) -> int:
+    sizes = (_member(data, key) for key in _CONTEXT_KEYS)
+    return next((size for size in sizes if isinstance(size, int) and size > 0), 0)
 
 
 def _pick(cards: list[dict[str, Any]], model: str | None, label: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Calls to a model server: bounded retries, and errors that say what went wrong."""
+"""Calls to a model server: bounded retries, and errors that anyone may be shown."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import random
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
@@ -15,32 +16,32 @@ from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 from pydantic_core import to_json
 from yarl import URL
 
-from chimein.errors import ContextOverflowError, EngineError, InputError, RefusedRequestError
+from chimein.engines.base import Usage
+from chimein.engines.complaints import FILTERED, Complaint, NotFoundError
+from chimein.errors import EngineError, EngineUnavailableError, InputError, RefusedRequestError
 from chimein.log import log
 
 T = TypeVar("T")
 
 RETRY_WAITS = (0.1, 0.5)
+# If a server asks for a longer wait, the caller is told, and can do something else meanwhile.
+MAX_WAIT_SECONDS = 5.0
 CONNECT_SECONDS = 5.0
 LIST_SECONDS = 10.0
 LINGER_SECONDS = 0.05
 MAX_REPLY_BYTES = 16_000_000
-_OVERFLOW_WORDS = (
-    "context length",
-    "context_length",
-    "context size",
-    "context window",
-    "maximum model length",
-)
 _LOST = (aiohttp.ClientError, HttpProcessingError)
+_MISREAD = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_FINISHED = ("stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn")
+_CUT = ("length", "model_length", "max_tokens")
 
 
-class NotFoundError(EngineError):
-    """The server has no such path or model."""
+class _StrangeReplyError(ValueError):
+    """Its text is ours, unlike that of the errors which reading a strange reply may raise."""
 
 
-class _PassingError(EngineError):
-    """A failure that another attempt may not meet."""
+class _TimedOutError(EngineUnavailableError):
+    """The caller has waited long enough, so no other attempt is made."""
 
 
 class Server:
@@ -50,7 +51,8 @@ class Server:
         if (base := _web_address(url)) is None:
             raise InputError("The server's URL must look like http://127.0.0.1:8000/v1.")
         self._base = base.with_path("/v1", keep_query=True) if base.path == "/" else base
-        self.label = str(self._base.with_user(None).with_query(None))  # Errors are shown and stored.
+        self.host = str(base.host_port_subcomponent)
+        self._address: str | None = str(self._base.with_user(None).with_query(None))
         self._timeout = timeout
         # These go with each request, since aiohttp would show a session's headers to a proxy.
         self._headers = {"Content-Type": "application/json"}
@@ -65,62 +67,76 @@ class Server:
             timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
         )
 
+    def hide_address(self) -> None:
+        """Errors at start-up are for whoever gave the URL. Later ones are shown to everyone in a room."""
+        self._address = None
+
+    @property
+    def label(self) -> str:
+        return self._address or "The model's server"
+
     async def models(self) -> list[dict[str, Any]]:
         """What the server lists, which is nothing if it has no such call."""
-        seconds = min(self._timeout, LIST_SECONDS)
-
-        async def attempt() -> list[dict[str, Any]]:
-            with anyio.fail_after(seconds):
-                async with self._request("models") as reply:
-                    listing = await _whole(reply)
-            try:
-                return [{**model, "id": str(model["id"])} for model in json.loads(listing)["data"]]
-            except (ValueError, LookupError, TypeError):
-                return []
-
+        listing = await self.get("models")
         try:
-            return await self._retry(attempt, seconds)
-        except NotFoundError:
+            return [{**model, "id": str(model["id"])} for model in listing["data"]]
+        except (LookupError, TypeError):
             return []
 
-    async def post(self, path: str, body: dict[str, Any], read: Callable[[Any], T]) -> T:
+    async def get(self, path: str) -> Any:
+        """The JSON at `path`, or None if there is none."""
+        seconds = min(self._timeout, LIST_SECONDS)
+
+        async def attempt() -> str:
+            with anyio.fail_after(seconds):
+                async with self._request(path) as reply:
+                    return await _whole(reply)
+
+        try:
+            return json.loads(await self._retry(attempt, seconds))
+        except (NotFoundError, ValueError):
+            return None
+
+    async def post(self, path: str, body: dict[str, Any], read: Callable[[Any], T], usage: Usage) -> T:
         """Send `body`, and give the JSON reply to `read`."""
         data = to_json(body)
 
         async def attempt() -> T:
             with anyio.fail_after(self._timeout):
                 async with self._request(path, data) as reply:
-                    return read(json.loads(await _whole(reply)))
+                    whole = json.loads(await _whole(reply))
+            _count(whole.get("usage"), usage)
+            return read(whole)
 
         return await self._retry(attempt, self._timeout)
 
     async def stream(
-        self,
-        path: str,
-        body: dict[str, Any],
-        take: Callable[[Any], bool],
-        count: Callable[[Any], None] = lambda usage: None,
+        self, path: str, body: dict[str, Any], take: Callable[[Any], bool], usage: Usage | None = None
     ) -> str:
-        """Give each streamed choice to `take`, until it returns False. Returns the reason for finishing."""
-        data, began = to_json({**body, "stream": True}), False
+        """Give each streamed choice to `take`, until it returns False. Returns "stop" or "length"."""
+        data, began = to_json({"stream": True, **body}), False
 
         async def attempt() -> str:
             nonlocal began
-            reason = None
+            reason = counts = None
             # A read timeout is not enough: a hung server's proxy may go on sending keep-alives.
             with anyio.fail_after(self._timeout) as wait:
                 async with self._request(path, data) as reply, aclosing(_chunks(reply)) as chunks:
                     async for chunk in chunks:
                         if chunk is None:
                             reason = reason or "stop"
-                        elif choice := self._choice(chunk, count):
+                            continue
+                        groq = chunk.get("x_groq") or {}
+                        if chunk.get("error") or chunk.get("object") == "error" or groq.get("error"):
+                            raise replace(Complaint.read(200, json.dumps(chunk), {}), after_output=began)
+                        counts = chunk.get("usage") or groq.get("usage") or counts  # Each is a running total.
+                        if choice := next(iter(chunk.get("choices") or ()), None):
                             began, wait.deadline = True, anyio.current_time() + self._timeout
                             if not take(choice):
                                 return "length"
                             reason = choice.get("finish_reason") or reason
-            if reason not in ("stop", "length", "tool_calls", "eos", "eos_token", "stop_sequence"):
-                raise _PassingError(f"{self.label} broke off its reply ({reason or 'no reason given'}).")
-            return str(reason)
+            _count(counts, usage)
+            return self._ending(str(reason).lower())
 
         # Once output has been passed on, another attempt would repeat it.
         return await self._retry(attempt, self._timeout, allowed=lambda: not began)
@@ -131,12 +147,13 @@ class Server:
     @asynccontextmanager
     async def _request(self, path: str, data: bytes | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
         """Leaving the block before the reply has ended hangs up, which stops the model."""
-        url = (self._base / path).with_query(self._base.query)
+        url = self._base / path if path[0] != "/" else self._base.parent / path[1:]  # Beside /v1.
+        url = url.with_query(self._base.query)
         async with self._client.request(
             "POST" if data else "GET", url, data=data, headers=self._headers, allow_redirects=False
         ) as reply:
             if reply.status >= 300:
-                raise self._failure(reply.status, await _whole(reply))
+                raise Complaint.read(reply.status, await _whole(reply), reply.headers)
             try:
                 yield reply
             except anyio.get_cancelled_exc_class():
@@ -151,49 +168,60 @@ class Server:
         for wait in RETRY_WAITS:
             try:
                 return await self._explained(attempt, seconds)
-            except _PassingError:
-                if not allowed():
+            except EngineUnavailableError as error:
+                asked = error.retry_after or 0
+                if isinstance(error, _TimedOutError) or asked > MAX_WAIT_SECONDS or not allowed():
                     raise
-                log.info("retrying", server=self.label, after=wait)
-                await anyio.sleep(wait * random.uniform(1, 1.5))
+            await anyio.sleep(asked + wait * random.uniform(1, 1.5))
         return await self._explained(attempt, seconds)
 
     async def _explained(self, attempt: Callable[[], Awaitable[T]], seconds: float) -> T:
         try:
             return await attempt()
-        except (aiohttp.ClientProxyConnectionError, aiohttp.ClientHttpProxyError) as error:
-            # The error's own text may hold the proxy's password.
-            why = str(error.message if isinstance(error, aiohttp.ClientHttpProxyError) else error.__cause__)
-            raise _PassingError(f"Cannot reach {self.label} through the proxy ({why}).") from error
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            why = str(error.__cause__ or "") or "no answer"
-            raise _PassingError(f"Cannot connect to {self.label} ({why}). Is it running?") from error
-        except TimeoutError as error:
-            raise EngineError(f"{self.label} timed out: no reply for {seconds:g} seconds.") from error
-        except aiohttp.ClientResponseError as error:
-            raise EngineError(f"{self.label} sent a reply that is not HTTP.") from error
-        except _LOST as error:
-            raise _PassingError(f"The connection to {self.label} was lost: {error}") from error
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise EngineError(f"{self.label} sent a reply that is not OpenAI's shape: {error}") from error
+        except Complaint as complaint:
+            self._log(status=complaint.status, **complaint.labels)
+            raise complaint.as_error(self.label) from complaint
+        except (*_LOST, *_MISREAD, TimeoutError) as error:
+            self._log(error=type(error).__name__)
+            # The error's own text may hold the URL, a proxy's password or part of the reply.
+            raise self._explain(error, seconds) from None
 
-    def _choice(self, chunk: Any, count: Callable[[Any], None]) -> Any:
-        count(chunk.get("usage"))
-        if chunk.get("error"):
-            raise self._failure(500, json.dumps(chunk["error"], ensure_ascii=False))
-        return next(iter(chunk.get("choices") or ()), None)
+    def _log(self, **fields: object) -> None:
+        """At start-up the error itself reaches the operator."""
+        (log.info if self._address else log.warning)("server_error", host=self.host, **fields)
 
-    def _failure(self, status: int, body: str) -> EngineError:
-        text = f"{self.label} answered HTTP {status}: {' '.join(body[:400].split())}"
-        if any(words in body.lower() for words in _OVERFLOW_WORDS):
-            return ContextOverflowError(text)
-        if status in (401, 403):  # The body may quote the key.
-            return EngineError(f"{self.label} answered HTTP {status}. Put its key in CHIMEIN_MODEL_API_KEY.")
-        if status in (404, 405, 501):
-            return NotFoundError(text)
-        if status in (400, 413, 422):
-            return RefusedRequestError(text)
-        return _PassingError(text) if status in (408, 429) or status >= 500 else EngineError(text)
+    def _explain(self, error: BaseException, seconds: float) -> EngineError:
+        where = self._address or "the model's server"
+        cause = error.message if isinstance(error, aiohttp.ClientHttpProxyError) else error.__cause__
+        why = f" ({str(cause or '') or 'no answer'})" if self._address else ""  # It names the address too.
+        match error:
+            case aiohttp.ClientProxyConnectionError() | aiohttp.ClientHttpProxyError():
+                return EngineUnavailableError(f"Cannot reach {where} through the proxy{why}.")
+            case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():
+                return EngineUnavailableError(f"Cannot connect to {where}{why}. Is it running?")
+            case TimeoutError():
+                return _TimedOutError(f"{self.label} timed out: no reply for {seconds:g} seconds.")
+            case aiohttp.ClientResponseError():
+                return EngineError(f"{self.label} sent a reply that is not HTTP.")
+            case aiohttp.ClientError() | HttpProcessingError():
+                return EngineUnavailableError(f"The connection to {where} was lost.")
+        detail = f": {error}" if isinstance(error, _StrangeReplyError) else ""
+        return EngineError(f"{self.label} sent a reply that is not OpenAI's shape{detail}.")
+
+    def _ending(self, reason: str) -> str:
+        if reason in _FINISHED or reason in _CUT:
+            return "length" if reason in _CUT else "stop"
+        if reason.startswith("content_filter"):
+            raise RefusedRequestError(FILTERED)
+        self._log(error="broke off")
+        raise EngineUnavailableError(f"{self.label} broke off its reply.")
+
+
+def _count(counts: Any, usage: Usage | None) -> None:
+    """vLLM reports cached tokens only if it was started with --enable-prompt-tokens-details."""
+    if counts and usage:
+        usage.prompt_tokens += counts.get("prompt_tokens") or 0
+        usage.cached_tokens += (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
 
 
 def _web_address(text: str) -> URL | None:
@@ -222,7 +250,7 @@ async def _whole(reply: aiohttp.ClientResponse) -> str:
     async for piece in reply.content.iter_any():
         body += piece
         if len(body) > MAX_REPLY_BYTES:
-            raise ValueError(f"it is over {MAX_REPLY_BYTES:,} bytes")
+            raise _StrangeReplyError(f"it is over {MAX_REPLY_BYTES:,} bytes")
     return body.decode(errors="replace")
 
 
@@ -231,12 +259,12 @@ async def _chunks(reply: aiohttp.ClientResponse) -> AsyncGenerator[Any]:
     if reply.content_type == "application/json":
         whole = json.loads(await _whole(reply))
         if not whole.get("error") and not whole.get("choices"):
-            raise ValueError("it has no choices")
+            raise _StrangeReplyError("it has no choices")
         yield whole
         yield None
         return
     if reply.content_type != "text/event-stream":
-        raise ValueError(f"its type is {reply.content_type}")
+        raise _StrangeReplyError(f"its type is {reply.content_type[:40]}")
     event = bytearray()
     try:
         while line := await reply.content.readuntil(max_size=max(MAX_REPLY_BYTES - len(event), 1)):
@@ -246,4 +274,4 @@ async def _chunks(reply: aiohttp.ClientResponse) -> AsyncGenerator[Any]:
                 event.clear()
                 yield None if data == "[DONE]" else json.loads(data)
     except LineTooLong as error:
-        raise ValueError(f"an event is over {MAX_REPLY_BYTES:,} bytes") from error
+        raise _StrangeReplyError(f"an event is over {MAX_REPLY_BYTES:,} bytes") from error

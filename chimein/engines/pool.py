@@ -11,7 +11,7 @@ import anyio
 
 from chimein import parsers
 from chimein.engines.base import Emit, Engine, Request
-from chimein.errors import EngineError, RefusedRequestError
+from chimein.errors import EngineError, EngineUnavailableError, RefusedRequestError
 from chimein.log import log
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class EnginePool(Engine):
             for member in self._members:
                 asking.start_soon(ask, member)
         if len(failures) == len(self._members):
-            raise EngineError(" ".join(map(str, failures)))
+            raise _combined(failures)
 
     async def aclose(self) -> None:
         for member in self._members:
@@ -94,21 +94,29 @@ class EnginePool(Engine):
                 await member.engine.aclose()
 
     async def _reachable(self) -> list[Engine]:
-        engines, failures = [], []
+        engines: list[Engine] = []
+        failures: list[EngineError] = []
         for member in self._members:
             try:
                 engines.append(await self._engine(member))
             except EngineError as error:
-                failures.append(str(error))
+                failures.append(error)
                 self._rest(member)
         if not engines:
-            raise EngineError(" ".join(failures))
+            raise _combined(failures)
         return engines
 
     async def _engine(self, member: _Member) -> Engine:
         async with member.connecting:
             if member.engine is None:
-                engine = await self._connect(member.url)
+                try:
+                    engine = await self._connect(member.url)
+                except EngineError as error:
+                    if not self.name:
+                        raise
+                    # Errors at start-up name the server, and these are shown to everyone in a room.
+                    log.warning("server_not_joined", because=str(error))
+                    raise EngineUnavailableError("One of the model's servers is not up yet.") from None
                 if self.name not in ("", engine.name):
                     await engine.aclose()
                     raise EngineError(f"A server has come up with {engine.name}, and not {self.name}.")
@@ -123,20 +131,32 @@ class EnginePool(Engine):
     ) -> T:
         room, now = request.key.partition("\n")[0] or uuid4().hex, time.monotonic()
         order = sorted(self._members, key=lambda each: (each.rests_until <= now, affinity(room, each.url)))
-        failed: list[_Member] = []
-        while True:
-            member = order.pop()
+        failures: list[EngineError] = []
+        for member in reversed(order):
             try:
                 result = await call(await self._engine(member))
+            except RefusedRequestError:
+                raise
             except EngineError as error:
-                if isinstance(error, RefusedRequestError) or not order or not allowed():
+                if not allowed():
+                    self._rest(member)
                     raise
-                failed.append(member)
+                failures.append(error)
             else:
-                for each in failed:  # Only now is it clear that the request was not at fault.
+                for each in order[len(order) - len(failures) :]:  # So the request was not at fault.
                     self._rest(each)
                 return result
+        raise _combined(failures)
 
     def _rest(self, member: _Member) -> None:
         member.rests_until = time.monotonic() + REST_SECONDS
         log.warning("engine_passed_over", number=self._members.index(member) + 1, seconds=REST_SECONDS)
+
+
+def _combined(failures: Sequence[EngineError]) -> EngineError:
+    """It is worth asking again as soon as any one server may be back."""
+    text = " ".join(dict.fromkeys(map(str, failures)))
+    waits = [each.retry_after for each in failures if isinstance(each, EngineUnavailableError)]
+    if not waits:
+        return EngineError(text)
+    return EngineUnavailableError(text, min(waits, key=lambda wait: wait or 0))

@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from chimein.engines.base import Emit, Request
-from chimein.engines.chat import ChatEngine
+from chimein.engines.chat import ChatEngine, final_once_heard
 from chimein.engines.http import Server
 from chimein.engines.token_level import EmitIds, TokenEngine
 from chimein.prompts.template import ChatTemplate
 
+# Servers that render a chat template take this switch. Without it, models such as Qwen3 reason unasked.
+THINKING_OFF = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
+WITH_USAGE = {"stream_options": {"include_usage": True}}
 # vLLM would otherwise strip markers that are special tokens, and put spaces around those that it keeps.
-VLLM_CHAT_FIELDS = {"skip_special_tokens": False, "spaces_between_special_tokens": False}
+VLLM_CHAT_FIELDS = {
+    "skip_special_tokens": False,
+    "spaces_between_special_tokens": False,
+    **THINKING_OFF,
+    **WITH_USAGE,
+}
 
 
 class VllmServerEngine(TokenEngine):
@@ -28,16 +36,20 @@ class VllmServerEngine(TokenEngine):
         return None if request.has_images else await super().score(request, choices)
 
     async def generate(self, request: Request, emit: Emit) -> bool:
-        return await (self._chat.generate if request.has_images else super().generate)(request, emit)
+        if request.has_images:
+            self._chat.usage = self.usage
+            return await self._chat.generate(request, emit)
+        with final_once_heard(emit, forced=request.start) as emit:
+            return await super().generate(request, emit)
 
     async def next_logprobs(self, request: Request, ids: list[int], wanted: Sequence[int]) -> list[float]:
         def read(reply: Any) -> list[float]:
-            self._count(reply.get("usage"))
             scores = reply["choices"][0]["logprobs"]["top_logprobs"][0]
             return [float(scores[f"token_id:{token}"]) for token in wanted]
 
         scoring = {"logprobs": 0, "logprob_token_ids": list(wanted), "return_tokens_as_token_ids": True}
-        return await self._server.post("completions", self._body(request, ids, max_tokens=1, **scoring), read)
+        body = self._body(request, ids, max_tokens=1, **scoring)
+        return await self._server.post("completions", body, read, self.usage)
 
     async def continue_ids(self, request: Request, ids: list[int], emit: EmitIds) -> bool:
         def take(choice: Any) -> bool:
@@ -49,20 +61,13 @@ class VllmServerEngine(TokenEngine):
             request, ids, max_tokens=request.max_tokens, return_token_ids=True, skip_special_tokens=False
         )
         body["min_tokens"] = int(bool(request.start))
-        body["stream_options"] = {"include_usage": True}
-        return await self._server.stream("completions", body, take, self._count) != "length"
+        return await self._server.stream("completions", body | WITH_USAGE, take, self.usage) != "length"
 
     async def check(self) -> None:
         await self._chat.check()
 
     async def aclose(self) -> None:
         await self._server.aclose()
-
-    def _count(self, usage: Any) -> None:
-        """The server reports cached tokens if it was started with --enable-prompt-tokens-details."""
-        if usage:
-            self.usage.prompt_tokens += usage.get("prompt_tokens") or 0
-            self.usage.cached_tokens += (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
 
     def _body(self, request: Request, ids: list[int], **fields: Any) -> dict[str, Any]:
         return {

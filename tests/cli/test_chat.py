@@ -61,7 +61,8 @@ def test_bad_lines_and_failed_turns_are_reported_and_the_rest_goes_on(chimein, m
     code, output, log = chimein(
         "chat", "--url", model_server.url, lines=b"caf\xe9\nsam: Ada, hi\nAda, hello?\n"
     )
-    assert (code, log) == (1, "Line 1 was skipped. It is not UTF-8 text.\n")
+    assert (code, log.splitlines()[0]) == (1, "Line 1 was skipped. It is not UTF-8 text.")
+    assert "status=404" in log
     assert output.count("HTTP 404") == 1
     assert output.endswith("sam: Ada, hello?\nAda: Here \ufffd[2J.\n")
 

@@ -4,7 +4,7 @@ from nats_servers import free_ports
 from chimein.engines import open_engine, pool
 from chimein.engines.base import Engine, Request
 from chimein.engines.pool import EnginePool
-from chimein.errors import ContextOverflowError, EngineError
+from chimein.errors import ContextOverflowError, EngineError, EngineUnavailableError
 
 pytestmark = pytest.mark.anyio
 
@@ -99,6 +99,20 @@ async def test_a_pool_needs_a_live_server_and_one_model(members):
     for call in (engine.check(), open_pool({"b": members["b"]})):
         with pytest.raises(EngineError, match="b is down"):
             await call
+
+
+@pytest.mark.parametrize(("waits", "soonest"), [((9, 4), 4), ((9, None), None)])
+async def test_a_pool_is_worth_asking_again_when_any_of_its_servers_is(members, waits, soonest):
+    members["a"].failure = EngineError("Cannot connect to http://a/v1")
+    engine = await open_pool(members)
+    members["b"].failure, members["c"].failure = (EngineUnavailableError("Busy.", wait) for wait in waits)
+    with pytest.raises(EngineUnavailableError) as failure:
+        await placing(engine)
+    assert "http" not in str(failure.value)
+    members["a"].failure, members["a"].name = None, "other"
+    with pytest.raises(EngineUnavailableError) as failure:
+        await placing(engine)
+    assert failure.value.retry_after == soonest
 
 
 async def test_urls_with_commas_make_a_pool(model_server):

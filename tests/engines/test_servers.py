@@ -70,21 +70,18 @@ async def test_a_passing_fault_is_retried(model_server):
 
 
 @pytest.mark.parametrize(
-    ("replies", "cause"),
+    ("reply", "cause"),
     [
-        ([500] * 3, "HTTP 500: .*on fire"),
-        ([404], "HTTP 404"),
-        ([401], "CHIMEIN_MODEL_API_KEY"),
-        (["hang"], "timed out"),
-        (["ping"], "timed out"),
-        ([{"hello": "world"}], "not OpenAI's shape"),
-        ([{"status": 400, "error": "This model's maximum context length is 9"}], "too long"),
+        (404, "HTTP 404"),
+        (401, "CHIMEIN_MODEL_API_KEY"),
+        ({"hello": "world"}, "not OpenAI's shape"),
+        ({"status": 400, "error": "This model's maximum context length is 9"}, "too long"),
     ],
 )
-async def test_a_fault_is_one_error_and_the_room_goes_on(model_server, replies, cause):
-    model_server.replies += replies
+async def test_a_fault_is_one_error_and_the_room_goes_on(model_server, reply, cause):
+    model_server.replies.append(reply)
     model_server.says("</response> Lisbon.")
-    (error,), after = await ask(model_server, ASK, ASK, timeout=1)
+    (error,), after = await ask(model_server, ASK, ASK)
     assert error.type == "error"
     assert re.search(cause, error.text)
     assert joined(after, "response") == "Lisbon."

@@ -117,7 +117,7 @@ async def test_an_engine_that_dies_in_mid_stream_ends_only_that_turn(model_serve
         heard, error = await replies(kitchen)
         assert (await replies(den), await replies(kitchen)) == (["Lima."], ["Lisbon."])
     assert heard == "It is Lis"
-    assert model_server.url in error
+    assert "broke off" in error
 
 
 async def test_hung_synchronous_delegates_time_out_and_leave_threads_for_the_journal(store):
