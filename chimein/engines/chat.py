@@ -1,6 +1,6 @@
 """Any OpenAI-compatible chat server."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,7 +20,7 @@ class ChatEngine(Engine):
     """Works at message level, so it can neither score the markers nor force one.
 
     `fields` are added to every request. What the server refuses is left out, and once that has worked it
-    stays out.
+    stays out. `refused` has what is known to be so from the start.
     """
 
     def __init__(
@@ -31,6 +31,7 @@ class ChatEngine(Engine):
         context: int = 8192,
         format: str | None = None,
         fields: dict[str, Any] | None = None,
+        refused: Iterable[str] = (),
     ) -> None:
         self.name = name
         self.context = context
@@ -38,7 +39,7 @@ class ChatEngine(Engine):
         self._family = AnyFamily(format)
         self._family_in_prompt = AnyFamily(None) if format else self._family
         self._fields = {"model": name, **(fields or {})}
-        self._refused: set[str] = set()
+        self._refused = set(refused)
         self._sees_images = False
         self._opens_reasoning: dict[Thinking, bool] = {}
         """For each setting that has been tried, whether the server's template opens a reasoning block."""

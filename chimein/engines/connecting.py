@@ -8,6 +8,7 @@ import anyio
 
 from chimein.engines.base import Engine
 from chimein.engines.chat import ChatEngine
+from chimein.engines.chat_request import TOOLS
 from chimein.engines.http import Server
 from chimein.engines.pool import EnginePool
 from chimein.engines.token_level import load_template
@@ -48,7 +49,11 @@ async def _connect(
     try:
         cards = await server.models()
         card = _pick(cards, model, server.label)
-        context = context or await _context(server, card, cards)
+        props = await _ask(server, "/props") if card.get("owned_by") == "llamacpp" else None
+        listed = (
+            _size(card) or _size(card.get("meta")) or _size(_member(props, "default_generation_settings"))
+        )
+        context = context or listed or await _ollama_context(server, card["id"], cards) or Engine.context
         server.hide_address()
         if backend == "vllm" or (backend == "auto" and card.get("owned_by") == "vllm"):
             # A LoRA adapter's root is its own folder, and the tokenizer is its parent's.
@@ -63,25 +68,26 @@ async def _connect(
                     raise
                 log.warning("using_message_level", because=str(error))
         fields = _FIELDS.get(card.get("owned_by", ""), WITH_USAGE)
-        return ChatEngine(server, card["id"], context=context, format=format, fields=fields)
+        # Where a template has no place for tools or their calls, llama.cpp drops them without a word.
+        abilities = _member(props, "chat_template_caps")
+        lacks_tools = any(
+            _member(abilities, each) is False for each in ("supports_tools", "supports_tool_calls")
+        )
+        refused = {TOOLS} if lacks_tools else set()
+        return ChatEngine(server, card["id"], context=context, format=format, fields=fields, refused=refused)
     except BaseException:
         with anyio.CancelScope(shield=True):
             await server.aclose()
         raise
 
 
-async def _context(server: Server, card: dict[str, Any], cards: list[dict[str, Any]]) -> int:
-    """The size that the model runs with. llama.cpp and Ollama tell it outside their OpenAI interface."""
-    if size := _size(card) or _size(card.get("meta")):
-        return size
-    if card.get("owned_by") == "llamacpp":
-        return _size(_member(await _ask(server, "/props"), "default_generation_settings")) or Engine.context
-    # Ollama does not name itself. Its own models belong to "library", and every model has a tag.
-    if cards and all(":" in each["id"] or each.get("owned_by") == "library" for each in cards):
-        loaded = _member(await _ask(server, "/api/ps"), "models") or ()
-        names = (card["id"], f"{card['id']}:latest")
-        return next((_size(each) for each in loaded if _member(each, "name") in names), 0) or OLLAMA_CONTEXT
-    return Engine.context
+async def _ollama_context(server: Server, model: str, cards: list[dict[str, Any]]) -> int | None:
+    """Ollama does not name itself, but its models have tags. It tells the size only of one that is loaded."""
+    if not cards or not all(":" in each["id"] or each.get("owned_by") == "library" for each in cards):
+        return None
+    loaded = _member(await _ask(server, "/api/ps"), "models") or ()
+    sizes = (_size(each) for each in loaded if _member(each, "name") in (model, f"{model}:latest"))
+    return next(sizes, 0) or OLLAMA_CONTEXT
 
 
 async def _ask(server: Server, path: str) -> Any:

@@ -7,6 +7,7 @@ import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
@@ -149,9 +150,17 @@ class Server:
         """Leaving the block before the reply has ended hangs up, which stops the model."""
         url = self._base / path if path[0] != "/" else self._base.parent / path[1:]  # Beside /v1.
         url = url.with_query(self._base.query)
-        async with self._client.request(
-            "POST" if data else "GET", url, data=data, headers=self._headers, allow_redirects=False
-        ) as reply:
+        method = "POST" if data else "GET"
+        send = partial(
+            self._client.request, method, url, data=data, headers=self._headers, allow_redirects=False
+        )
+        try:
+            reply = await send()
+        except aiohttp.ClientConnectorError:
+            raise
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+            reply = await send()  # llama.cpp closes the connection after each stream, without saying so.
+        async with reply:
             if reply.status >= 300:
                 raise Complaint.read(reply.status, await _whole(reply), reply.headers)
             try:

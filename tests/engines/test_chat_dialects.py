@@ -247,6 +247,15 @@ async def test_thinking_is_switched_off_on_servers_that_render_a_template(model_
     assert model_server.requests[0].get("chat_template_kwargs") == (off if switched else None)
 
 
+async def test_tools_go_in_the_prompt_where_llama_cpp_would_drop_them(model_server):
+    model_server.models = [{"id": "m", "owned_by": "llamacpp"}]
+    model_server.pages = {"/props": {"chat_template_caps": {"supports_tools": False}}}
+    model_server.says('<tool_call>{"name": "order", "arguments": {}}</tool_call>')
+    async with await open_engine(url=model_server.url) as engine:
+        assert [call.name for call in (await generate(engine, tools=TOOLS)).tool_calls] == ["order"]
+    assert "Orders." in model_server.requests[0]["messages"][0]["content"]
+
+
 OLLAMA = {"id": "m:latest", "owned_by": "library"}
 
 

@@ -100,6 +100,18 @@ async def test_cancelling_hangs_up_on_a_model_that_goes_on_writing():
             await stopped.wait()
 
 
+async def test_a_kept_connection_that_the_server_has_closed_costs_no_attempt():
+    async def one_reply_each(request):
+        if request.transport in used:
+            request.transport.abort()
+        used.add(request.transport)
+        return await sends(WORD + DONE)(request)
+
+    used = set()
+    async with listening(one_reply_each) as url, aclosing(http.Server(url)) as server:
+        assert [await server.stream("completions", {}, bool) for _ in range(3)] == ["stop"] * 3
+
+
 async def test_events_may_have_comments_several_lines_and_crlf():
     body = ': ping\r\n\r\nevent: x\r\ndata:{"choices":\r\ndata: [{"text": "é\u2028"}]}\r\n\r\ndata:\n\n'
     async with listening(sends(body.encode() + DONE)) as url:
