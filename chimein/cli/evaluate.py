@@ -40,6 +40,9 @@ def evaluate(
     model: options.Model = None,
     url: options.Url = None,
     backend: options.Backend = "auto",
+    device: options.Device = None,
+    context: options.Context = None,
+    format: options.Format = None,
     talkativeness: options.Talkativeness = None,
     weights: options.WeightsFile = None,
     plot: Annotated[bool, Option("--plot", help="Plot recall against false-speak by talkativeness.")] = False,
@@ -56,7 +59,8 @@ def evaluate(
     conversations = _read([file], name, room)
     if decisions:
         prepare_output(decisions, [file, weights] if weights else [file])
-    made = anyio.run(_decide_all, conversations, settings, aliases or (), model, url, backend)
+    wanted = options.EngineOptions(model, url, backend, device, context, format)
+    made = anyio.run(_decide_all, conversations, settings, aliases or (), wanted)
     if decisions:
         write_output(decisions, "".join(json.dumps(decision.to_dict()) + "\n" for decision in made))
     scores = {str(settings.decide): metrics.score(made), "name rule": metrics.score(metrics.name_rule(made))}
@@ -122,9 +126,7 @@ async def _decide_all(
     conversations: Sequence[Conversation],
     settings: Settings,
     aliases: Sequence[str],
-    model: str | None = None,
-    url: str | None = None,
-    backend: options.Backend = "auto",
+    wanted: options.EngineOptions | None = None,
 ) -> list[Decision]:
     from chimein.evaluation.replay import replay
 
@@ -132,9 +134,9 @@ async def _decide_all(
     made, is_log = [], not sys.stderr.isatty()
     async with AsyncExitStack() as stack:
         engine = None
-        if settings.decide != "cues":
+        if wanted and settings.decide != "cues":
             typer.echo(f"--decide {settings.decide} asks a model. --decide cues needs none.", err=True)
-            engine = await stack.enter_async_context(await options.load_engine(model, url, backend))
+            engine = await stack.enter_async_context(await wanted.open())
         progress = stack.enter_context(
             typer.progressbar(length=total, label="Deciding", file=sys.stderr, hidden=is_log)
         )

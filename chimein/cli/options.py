@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
@@ -18,6 +18,7 @@ from chimein.text import printable
 
 if TYPE_CHECKING:
     from chimein import Agent, Runtime
+    from chimein.config import Config
     from chimein.engines import Engine
 
 DEFAULT_ROOM = "lobby"
@@ -41,6 +42,13 @@ ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file of agen
 Backend = Annotated[
     Literal["auto", "transformers", "vllm", "chat"], Option("--engine", help="What runs the model.")
 ]
+Device = Annotated[
+    str | None, Option(help="Where a local model runs: cpu, cuda, cuda:1 or mps.  [default: a GPU with room]")
+]
+Context = Annotated[
+    int | None, Option(min=1, help="Tokens in a prompt and its output.  [default: the model's or server's]")
+]
+Format = Annotated[str | None, Option(help="The model's output format, such as hermes.  [default: detected]")]
 Talkativeness = Annotated[float | None, Option(help="From 0 (only when asked) to 1.  [default: 0.5]")]
 WeightsFile = Annotated[Path | None, Option("--weights", help="Cue weights from `chimein fit`.")]
 RoomName = Annotated[str, Option("--room", help="The room's name.")]
@@ -75,13 +83,31 @@ def given_settings(decide: Decide, talkativeness: Talkativeness, weights: Weight
     return {name: value for name, value in given.items() if value is not None}
 
 
-async def load_engine(model: Model, url: Url, backend: Backend = "auto") -> Engine:
-    from chimein.engines import open_engine
+@dataclass(frozen=True, slots=True)
+class EngineOptions:
+    """Which model to open, and how."""
 
-    if not url:
-        name = printable(model or "the default model")
-        print(f"Loading {name} (the first run downloads it)…", file=sys.stderr)
-    return await open_engine(model, url=url, backend=backend)
+    model: Model = None
+    url: Url = None
+    backend: Backend = "auto"
+    device: Device = None
+    context: Context = None
+    format: Format = None
+
+    def over(self, file: Config) -> EngineOptions:
+        """These options, with the file's where the command line gives none."""
+        theirs: dict[str, Any] = file.engine_options() | {"model": file.model, "url": file.url}
+        if self.url:
+            theirs.pop("device", None)
+        return replace(self, **{name: value for name, value in theirs.items() if not getattr(self, name)})
+
+    async def open(self) -> Engine:
+        from chimein.engines import open_engine
+
+        if not self.url:
+            name = printable(self.model or "the default model")
+            print(f"Loading {name} (the first run downloads it)…", file=sys.stderr)
+        return await open_engine(**asdict(self))
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +121,9 @@ class RuntimeOptions:
     store: Store = None
     config: ConfigFile = None
     backend: Backend = "auto"
+    device: Device = None
+    context: Context = None
+    format: Format = None
     talkativeness: Talkativeness = None
     weights: WeightsFile = None
     verbose: Verbose = False
@@ -113,8 +142,9 @@ class RuntimeOptions:
         Runtime(**settings)  # Bad settings and a bad store are reported before a long download.
         async with open_journal(store := store_path(self.store)):
             pass
+        wanted = EngineOptions(self.model, self.url, self.backend, self.device, self.context, self.format)
         async with (
-            await load_engine(self.model or file.model, self.url or file.url, self.backend) as engine,
+            await wanted.over(file).open() as engine,
             Runtime(engine, store=store, **settings) as runtime,
         ):
             yield runtime, agents

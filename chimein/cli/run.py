@@ -26,6 +26,10 @@ def run(
     as_json: options.Json = False,
     model: options.Model = None,
     url: options.Url = None,
+    backend: options.Backend = "auto",
+    device: options.Device = None,
+    context: options.Context = None,
+    format: options.Format = None,
     record: Annotated[
         bool, typer.Option("--record", help="Play a real model, and save its outputs as the file's script.")
     ] = False,
@@ -46,7 +50,9 @@ def run(
             raise InputError(f"--junit and --html take a file to write, and {output} looks like a scenario.")
         prepare_output(output, paths)
     options.configure_logs(verbose=False)
-    batch = _Batch(model, url, as_json, record, repeat)
+    batch = _Batch(
+        options.EngineOptions(model, url, backend, device, context, format), as_json, record, repeat
+    )
     anyio.run(batch.play_all, paths)
     if junit:
         write_output(junit, scenarios.junit(batch.reports, batch.bad_files))
@@ -65,14 +71,13 @@ def schema(kind: Annotated[Literal["scenario", "config"], typer.Argument()] = "s
 
 @dataclass
 class _Batch:
-    model: str | None
-    url: str | None
+    wanted: options.EngineOptions
     as_json: bool
     record: bool
     repeat: int
     reports: list[Report] = field(default_factory=list)
     bad_files: dict[Path, str] = field(default_factory=dict)
-    _loaded: tuple[tuple[str | None, str | None], Engine] | None = None
+    _loaded: tuple[options.EngineOptions, Engine] | None = None
     _open: AsyncExitStack = field(default_factory=AsyncExitStack)
 
     async def play_all(self, paths: list[Path]) -> None:
@@ -107,11 +112,11 @@ class _Batch:
 
     async def _engine(self, scenario: Scenario) -> Engine:
         """One model is loaded at a time, and kept for as long as the files ask for it."""
-        wanted = self.model or scenario.model, self.url or scenario.url
+        wanted = self.wanted.over(scenario)
         if self._loaded is None or self._loaded[0] != wanted:
             self._loaded = None
             await self._open.aclose()
-            self._loaded = wanted, await self._open.enter_async_context(await options.load_engine(*wanted))
+            self._loaded = wanted, await self._open.enter_async_context(await wanted.open())
         return self._loaded[1]
 
     def _save(self, scenario: Scenario, report: Report) -> None:

@@ -7,14 +7,18 @@ from typing import Any, Self
 
 from pydantic import Field
 
+from chimein import parsers
 from chimein.agents import Agent, calculator
 from chimein.config.delegates import DelegateConfig
+from chimein.config.document import Document
 from chimein.config.references import import_function, resolve_model
 from chimein.config.section import File, Names, Seconds, Section, ThinkingChoice
 from chimein.core.cues import load_weights
 from chimein.core.settings import Settings, VoiceSettings
 
 DEFAULT_NAME = "Ada"
+# Keys whose text is handed to the operating system, which takes no NUL character.
+_FOR_THE_SYSTEM = {"model", "url", "device", "weights", "command", "cwd", "env"}
 
 
 def default_agent(name: str = DEFAULT_NAME) -> Agent:
@@ -72,6 +76,12 @@ class Config(File):
     """A Hugging Face name, a folder, or a model at `url`."""
     url: str | None = None
     """The /v1 base of a vLLM or OpenAI-compatible server."""
+    device: str | None = Field(default=None, examples=["cpu", "cuda", "cuda:1", "mps"])
+    """Where a local model runs. By default, a GPU that has room for it."""
+    context: int | None = Field(default=None, ge=1)
+    """Tokens in a prompt and its output. By default, what the model or the server says."""
+    format: str | None = None
+    """The model's output format, such as `hermes`. By default, it is detected."""
     agents: list[AgentConfig] = Field(default=[])
     decide: str | None = Field(default=None, examples=["blend", "model", "cues"])
     """Who decides whether to speak: `blend`, `model`, `cues`, or a policy as `module:function`."""
@@ -101,8 +111,18 @@ class Config(File):
     @classmethod
     def read(cls, path: str | Path) -> Self:
         config = super().read(path)
+        _refuse_nul(config.document, config.document.data)
         config.model = resolve_model(config.model, config._folder)
+        if config.url and config.device:
+            raise config.document.error("device is for a local model, and url names a server.", "device")
+        if config.format is not None:
+            with config.document.blame("format"):
+                parsers.get_format(config.format)
         return config
+
+    def engine_options(self) -> dict[str, Any]:
+        """The keywords of `open_engine` that the file sets, beside `model` and `url`."""
+        return self.given("device", "context", "format")
 
     def build_agents(self) -> list[Agent]:
         """New agents, or the default one if the file names none. This imports any `module:function`."""
@@ -139,3 +159,11 @@ class Config(File):
 
 def _keywords(kind: type, but: str = "") -> list[str]:
     return [field.name for field in fields(kind) if field.init and field.name != but]
+
+
+def _refuse_nul(document: Document, value: Any, *keys: str | int) -> None:
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_nul(document, inner, *keys, key)
+    elif "\0" in value and _FOR_THE_SYSTEM.intersection(keys):
+        raise document.error(f"a name or path cannot hold a NUL character: {value!r:.60}.", *keys)

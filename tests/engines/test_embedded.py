@@ -100,6 +100,20 @@ async def test_other_architectures_equal_uncached_transformers(small_model, fami
         await agrees_over_a_conversation(engine, model, key="room")
 
 
+async def test_two_keys_of_one_room_share_its_history_and_keep_their_own_endings(engine, stock):
+    messages = [user("Here are my notes. " + "The tide turns at noon. " * 15)]
+    for turn, question in enumerate(QUESTIONS[:2]):
+        messages += [{"role": "assistant", "content": "Noted."}, user(question)]
+        for key, ending in (("port/route", [user("Who should answer?")]), ("port/reply", [])):
+            request = Request([*messages, *ending], key=key, max_tokens=3)
+            p_speak, text = uncached(stock, engine.template.tokenizer, request.messages, 3)
+            before = engine.usage.prompt_tokens - engine.usage.cached_tokens
+            assert (await engine.score(request, MARKERS))[0] == pytest.approx(p_speak, abs=1e-4)
+            assert (await text_of(engine, request)).strip() == text
+            if turn or not ending:
+                assert engine.usage.prompt_tokens - engine.usage.cached_tokens - before < 50
+
+
 async def test_a_forced_start_is_never_the_whole_reply(engine):
     request = Request([user("What is the capital of France?")], max_tokens=40)
     whole = await text_of(engine, request)

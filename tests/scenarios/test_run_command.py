@@ -46,7 +46,7 @@ def model(monkeypatch):
     """Puts an engine where a real model would be loaded."""
 
     def use(*outputs, kind=ScriptedEngine):
-        async def open_engine(model, url, backend):
+        async def open_engine(model, **options):
             return engine
 
         engine = kind(outputs)

@@ -26,7 +26,7 @@ DEFAULT_CACHE_BYTES = 3 * 2**30
 CPU_STEP_TOKENS = 64
 
 
-def _forward_for(model: PreTrainedModel, cache_bytes: int, graphs: bool) -> Forward:
+def forward_for(model: PreTrainedModel, cache_bytes: int, graphs: bool) -> Forward:
     if not graphs:
         return PackedForward(model) if can_pack(model) else StockForward(model)
     if not can_flash(model):
@@ -65,7 +65,7 @@ class TransformersEngine(TokenEngine):
             on_cuda = model.device.type == "cuda"
             cache_bytes = torch.cuda.mem_get_info(model.device)[0] // 2 if on_cuda else DEFAULT_CACHE_BYTES
         step_tokens = CPU_STEP_TOKENS if model.device.type == "cpu" else STEP_TOKENS
-        forward = _forward_for(model.train(False), cache_bytes, graphs)
+        forward = forward_for(model.train(False), cache_bytes, graphs)
         self.scheduler = Scheduler(forward, self.usage, cache_bytes=cache_bytes, step_tokens=step_tokens)
 
     @classmethod
