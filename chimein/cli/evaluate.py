@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -20,14 +20,22 @@ if TYPE_CHECKING:
     from chimein.core.settings import Settings
     from chimein.evaluation.metrics import Decision
     from chimein.evaluation.transcripts import Conversation
+    from chimein.evaluation.transcripts.times import DateOrder
 
-_FORMATS = "JSON Lines, CSV, `speaker: text` lines or a store of rooms."
+_FORMATS = (
+    "an export of WhatsApp, Telegram, Discord or Slack, an IRC log, WebVTT, JSON Lines, CSV, "
+    "`speaker: text` lines or a store of rooms."
+)
 
 Seat = Annotated[
     str | None, Option("--name", help="Whose seat to take.  [default: the file's agent, or Ada]")
 ]
 Aliases = Annotated[list[str] | None, Option("--alias", help="Another name for the agent. May be repeated.")]
 Room = Annotated[str | None, Option(help="Use only this room or conversation.")]
+Dates = Annotated[
+    Literal["day-first", "month-first", "year-first"] | None,
+    Option(help="How to read 01/02/26.  [default: as the file's dates show]"),
+]
 
 
 def evaluate(
@@ -37,6 +45,7 @@ def evaluate(
     name: Seat = None,
     aliases: Aliases = None,
     room: Room = None,
+    dates: Dates = None,
     model: options.Model = None,
     url: options.Url = None,
     backend: options.Backend = "auto",
@@ -56,7 +65,7 @@ def evaluate(
     from chimein.evaluation import metrics, report
 
     settings = Settings(**options.given_settings(decide, talkativeness, weights))
-    conversations = _read([file], name, room)
+    conversations = _read([file], name, room, dates)
     if decisions:
         prepare_output(decisions, [file, weights] if weights else [file])
     wanted = options.EngineOptions(model, url, backend, device, context, format)
@@ -80,6 +89,7 @@ def fit(
     name: Seat = None,
     aliases: Aliases = None,
     room: Room = None,
+    dates: Dates = None,
     weights: Annotated[Path | None, Option(help="Start from these weights, not the shipped ones.")] = None,
 ) -> None:
     """Fit the conversation cues to your own transcripts."""
@@ -90,7 +100,7 @@ def fit(
     from chimein.evaluation import fitting, metrics, report
 
     start = load_weights(weights) if weights else shipped_weights()
-    to_fit, to_test = fitting.hold_out(_read(files, name, room))
+    to_fit, to_test = fitting.hold_out(_read(files, name, room, dates))
     prepare_output(out, files)
     fitted = fitting.adapt(start, fitting.examples(to_fit, aliases or ()))
     write_output(out, fitted.to_json())
@@ -105,12 +115,14 @@ def fit(
     typer.echo(f"Wrote {out}. Use it with --weights.")
 
 
-def _read(files: Sequence[Path], name: str | None, room: str | None) -> list[Conversation]:
+def _read(
+    files: Sequence[Path], name: str | None, room: str | None, dates: DateOrder | None
+) -> list[Conversation]:
     from chimein.evaluation.transcripts import read_transcript
 
     conversations = []
     for file in files:
-        transcript = read_transcript(file, agent=name, room=room)
+        transcript = read_transcript(file, agent=name, room=room, dates=dates)
         if transcript.labels_inferred:
             typer.echo(f"{file} has no labels, so `speak` means that the agent spoke next.", err=True)
         elif not any(each.agent_speaks for each in transcript.conversations):

@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 
 import anyio
 import pytest
@@ -52,6 +53,9 @@ def rows(transcript):
             "lee\tFine; thanks\t3\tsilent",
         ),
         ("a.jsonl", json.dumps({"id": 7, "agent": "Ada", "messages": MESSAGES}) + "\r\n\r\n"),
+        ("a.json", json.dumps(MESSAGES, indent=1)),
+        ("a.csv", CSV + "Total,,6.5,\n"),
+        ("a.csv", CSV.replace("lee,", "Subtotal:,2,,\nlee,") + ",TOTAL,3\n"),
         ("a.log", "\ufeff" + "\n".join(map(json.dumps, MESSAGES))),
     ],
 )
@@ -87,6 +91,61 @@ def test_dates_become_seconds(read):
     assert second - first == 60
 
 
+def times(read, *written, **options):
+    lines = "".join(f"{'Ada' if n else 'sam'};hi;{each}\n" for n, each in enumerate(written))
+    found = rows(read("a.csv", f"speaker;text;time\nAda;hello;\n{lines}", **options))[1:]
+    return [f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M}" for _, _, at, _ in found]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("14 Mar 2026 21:30", "2026/03/14 21:30", "14.03.2026 21:30", "3/14/26 9:30 PM", "14-Mar-26 21:30"),
+        *("March 14, 2026 9:30 pm", "Sat, 14 Mar 2026 22:30:00 +0100", "14/03/2026, 16:30 -05:00"),
+        *("21:30 14/03/2026", "2026-03-14 21:30 UTC", "1773523800"),
+    ],
+)
+def test_a_date_may_be_written_in_many_ways(read, written):
+    assert times(read, written) == ["2026-03-14 21:30"]
+
+
+@pytest.mark.parametrize(
+    ("written", "second"),
+    [
+        (["01/02/2026 23:59", "02/02/2026 00:01", "13/02/2026 09:00"], "2026-02-02 00:01"),
+        (["01/02/2026 09:00", "01/03/2026 09:00", "01/13/2026 09:00"], "2026-01-03 09:00"),
+        (["12/03/2026 09:00", "01/04/2026 09:00"], "2026-04-01 09:00"),  # Otherwise time would run backwards.
+        (
+            ["05/03/2026 09:00", "06/03/2026 09:00"],
+            "2026-03-06 09:00",
+        ),  # Unclear, but the pause is long anyway.
+        (["14/03/26 23:59", "15/03/26 00:01"], "2026-03-15 00:01"),
+        (["26/03/14 23:59", "26/03/15 00:01"], "2026-03-15 00:01"),
+        (["2026/03/04 09:00", "2026/03/05 09:00"], "2026-03-05 09:00"),
+        (["14.03.2026 23:59", "00:01"], "2026-03-15 00:01"),
+    ],
+)
+def test_the_whole_file_settles_the_order_of_day_and_month(read, written, second):
+    assert times(read, *written)[1] == second
+
+
+def test_an_unclear_order_that_matters_must_be_given(read):
+    written = ("01/02/2026 23:59", "02/02/2026 00:01")
+    with pytest.raises(InputError, match=r"line 4: `at` is '02/02/2026 00:01'.*--dates day-first"):
+        times(read, *written)
+    assert times(read, *written, dates="day-first")[0] == "2026-02-01 23:59"
+    assert times(read, *written, dates="month-first")[0] == "2026-01-02 23:59"
+
+
+def test_the_date_and_the_time_may_have_a_column_each(read):
+    transcript = read("a.csv", "Date,Time,From,Message\n14/03/2026,21:30,Ada,hi")
+    assert rows(transcript)[0][2] == 1773523800
+
+
+def test_someone_called_total_may_speak(read):
+    assert rows(read("a.csv", "speaker,text\nTotal,Fuel is up.\nAda,Yes."))[0][:2] == ("Total", "Fuel is up.")
+
+
 def test_a_store_and_its_printed_history_read_alike(tmp_path, read):
     async def chat():
         async with Runtime(ScriptedEngine(["</response> Four."] * 2), store=tmp_path / "rooms.db") as runtime:
@@ -117,11 +176,19 @@ def test_a_store_and_its_printed_history_read_alike(tmp_path, read):
         ("a.csv", 'speaker,text\nsam,"hello\nAda,hi', "line 3: unexpected end"),
         ("a.csv", "speaker,text\n,hello", "line 2: `speaker` is missing"),
         ("a.csv", CSV.replace("silent", "no"), "line 4: `label` is 'no'.*'speak' or 'silent'"),
-        ("a.csv", CSV.replace("1.5", "01/02/2024"), "line 2: `at` is '01/02/2024'.*seconds"),
+        ("a.csv", CSV.replace("1.5", "01/02/2024"), "line 3: `at` is '2': other messages have dates"),
+        ("a.csv", CSV.replace("1.5", "noon"), "line 2: `at` is 'noon'.*seconds"),
+        ("a.csv", "speaker,text,at\nsam,a,31/02/26\nAda,b,28/02/26", "line 2: .*no such date"),
+        (
+            "a.csv",
+            "speaker,text,at\nsam,a,13/01/2026\nAda,b,01/14/2026",
+            "line 3: .*day-first.*line 2: .*month-first",
+        ),
         ("a.csv", CSV.replace("1.5", "1738315800000"), "line 2: `at` .*milliseconds"),
         ("a.csv", "speaker,text,at\nAda,Yes.,9\nsam,Ada?,5", "newest message first"),
-        ("a.json", json.dumps(MESSAGES, indent=1), "line 1: JSON Lines"),
-        ("a.jsonl", '{"messages": [{"speaker": "sam"}]}', "line 1: `messages.0.text` is missing"),
+        ("a.json", json.dumps(MESSAGES, indent=1)[:-9], "line 18: this is not valid JSON"),
+        ("a.jsonl", json.dumps(MESSAGES[0]) + "\n{", "line 2: JSON Lines"),
+        ("a.jsonl", '{"messages": [{"speaker": "sam"}]}', "line 1, message 1: `text` is missing"),
         ("a.txt", "sam: hi\n[12:30] Ada: hello", "line 2: expected `speaker: text`"),
         ("a.txt", "Mon 12:30 sam: hi\nAda: hello", "line 1: expected `speaker: text`"),
         ("a.txt", "2025-01-31 sam: hi\nAda: hello", "line 1: expected `speaker: text`"),
