@@ -9,7 +9,7 @@ from itertools import chain
 from statistics import geometric_mean
 from typing import Any
 
-from benchmarks.parsers_vllm import microseconds_per_delta
+from benchmarks.parsers_vllm import PARSERS, microseconds_per_delta
 from benchmarks.peers import ask_peer, peer_python
 from chimein import parsers, testing
 
@@ -63,6 +63,9 @@ SHAPES = {
     "glm": Shape(
         "<think>", _THOUGHT, "<tool_call>save<arg_key>body</arg_key><arg_value>TEXT</arg_value></tool_call>"
     ),
+    "granite": Shape(
+        "<think>", _THOUGHT, '<|tool_call|>[{"name": "save", "arguments": JSON}]', "<response>TEXT</response>"
+    ),
     "harmony": Shape(
         "",
         "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant",
@@ -77,11 +80,23 @@ SHAPES = {
         "<|tool_call_end|><|tool_calls_section_end|>",
     ),
     "llama3-json": Shape("", "", '{"name": "save", "parameters": JSON}'),
+    "minimax": Shape(
+        "<think>",
+        _THOUGHT,
+        '<minimax:tool_call>\n<invoke name="save">\n<parameter name="body">TEXT</parameter>\n</invoke>\n'
+        "</minimax:tool_call>",
+    ),
     "mistral": Shape("", "[THINK]Hm.[/THINK]", "[TOOL_CALLS]save[ARGS]JSON"),
+    "pythonic": Shape("", "", "<|tool_call_start|>[save(body='TEXT')]<|tool_call_end|>"),
     "qwen3-xml": Shape(
         "<think>",
         _THOUGHT,
         "\n\n<tool_call>\n<function=save>\n<parameter=body>\nTEXT\n</parameter>\n</function>\n</tool_call>",
+    ),
+    "seed-oss": Shape(
+        "",
+        "<seed:think>Hm.</seed:think>",
+        "<seed:tool_call>\n<function=save>\n<parameter=body>TEXT</parameter>\n</function>\n</seed:tool_call>",
     ),
 }
 
@@ -114,8 +129,8 @@ def _deltas(format: str, template: str, text: str, arguments: object = None) -> 
 
 
 def workloads(kilobytes: tuple[int, ...]) -> Iterator[Workload]:
-    for format, shape in SHAPES.items():
-        text = _prose(2000 * DELTA_CHARS)
+    for format in PARSERS:  # Only these are compared with the peer. `growth` takes every format.
+        shape, text = SHAPES[format], _prose(2000 * DELTA_CHARS)
         yield Workload(format, "text", _deltas(format, shape.start + shape.answer, text), content=text)
         if shape.call is None:
             continue

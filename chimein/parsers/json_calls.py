@@ -165,17 +165,16 @@ def _llama_object(reader: Reader, announced: bool) -> Steps[bool]:
     source: list[str] = []
     try:
         yield from envelope.scan(reader, call, source)
+        members = load_json("".join(source), wrappers=1)
+        if not isinstance(envelope.arguments(members), dict):
+            raise Malformed("the arguments are not an object")
+        envelope.settle(call, members)
     except EndOfOutput:
         if announced or call.name:
             call.fail(CUT_OFF)
         else:
             reader.content("".join(source))
         raise
-    try:
-        members = load_json("".join(source), wrappers=1)
-        if not isinstance(envelope.arguments(members), dict):
-            raise Malformed("the arguments are not an object")
-        envelope.settle(call, members)
     except Malformed as error:
         if call.name:
             call.fail(str(error))

@@ -65,6 +65,7 @@ NEXT = "<|end|><|start|>assistant"
         ("llama3-json", '{"name": 1, "parameters": {}}', "", '{"name": 1, "parameters": {}}', []),
         ("llama3-json", '{"name": "f", "parameters": "{}"}', "", '{"name": "f", "parameters": "{}"}', []),
         ("llama3-json", "{ is a brace", "", "{ is a brace", []),
+        ("pythonic", '{"a": <|tool_call_end|>1', "", '{"a": 1', []),
         ("mistral", "<think>a[/THINK]b</think>c", "a[/THINK]b", "c", []),
         ("mistral", f"[TOOL_CALLS][{F}] Done [1].", "", "Done [1].", CALL),
         (
