@@ -134,6 +134,7 @@ HERMES = Format(
     stops=("<|im_end|>",),
     skip_reasoning=_PADDED_THINK_CLOSER,
     start_reasoning="<think>\n",
+    call_opener='<tool_call>\n{"name": "',
     signs=Signs(
         in_template=(("<tool_call>",),),
         model_types=("qwen2", "qwen3", "qwen3_moe", "qwen3_next", "qwen3_vl"),
@@ -146,6 +147,7 @@ QWEN3_XML = replace(
     name="qwen3-xml",
     calls={"<tool_call>": Block("<function=", qwen_call, "</tool_call>")},
     ends_reasoning={"<tool_call>": "<function="},
+    call_opener="<tool_call>\n<function",
     signs=Signs(
         in_template=(("<function=", "<parameter="),),
         model_types=("qwen3_5", "qwen3_5_moe"),
@@ -227,6 +229,7 @@ GRANITE = Format(
     text_after_calls=False,
     stops=("<|end_of_text|>",),
     start_reasoning="<think>",
+    call_opener='<|tool_call|>[{"name": "',
     signs=Signs(
         in_template=(("<|start_of_role|>", "<|tool_call|>"),),
         model_types=("granite", "granitemoe"),

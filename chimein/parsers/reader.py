@@ -66,7 +66,7 @@ class Format:
     """Ends the prompt when reasoning is asked for, if the model might otherwise do without."""
     answer_opener: str = ""
     call_opener: str = ""
-    """What a call begins with, if not with one of the markers in `calls`."""
+    """Begins a required call. By default a marker in `calls`, which a small model may follow with prose."""
     inner_tokens: tuple[str, ...] = ()
     """Markers inside calls and headers that are single tokens, for the stand-in tokenizer."""
     signs: Signs = Signs()

@@ -14,7 +14,7 @@ from chimein.errors import EngineError
 from chimein.prompts import granite
 from chimein.prompts.escaping import map_text
 from chimein.prompts.tokens import BREAK, PromptTokenizer
-from chimein.prompts.tools import CALL_WRITERS, calls_as_content, defuse_tags, spell_out
+from chimein.prompts.tools import CALL_WRITERS, SPELLED_OUT_OPENER, calls_as_content, defuse_tags, spell_out
 
 if TYPE_CHECKING:
     from transformers import TokenizersBackend
@@ -69,6 +69,8 @@ class ChatTemplate:
     @cached_property
     def call_opener(self) -> str:
         """The text with which this model begins a call."""
+        if self.format == "hermes" and not self._shown >= {"tool", "result"}:
+            return SPELLED_OUT_OPENER
         return parsers.call_opener(
             self.format, "".join([self.source or "", *self.tokenizer.get_added_vocab()])
         )

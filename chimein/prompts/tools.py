@@ -15,6 +15,7 @@ You have these tools:
 To use tools, reply with only a list of calls in this form, with your own values:
 {forms}"""
 MAX_FORMS = 8
+SPELLED_OUT_OPENER = '<tool_call>[{"name": "'
 _AFTER_RESULTS = "Now reply in plain words, unless the question still needs another call."
 
 

@@ -183,7 +183,7 @@ class Rehearsed(Playing):
         return await self.generate(request, events.append), parsers.collect(events)
 
 
-CALL = '{"name": "f", "arguments": {}}'
+NAME, REST = '{"name": "', 'f", "arguments": {}}'
 WITH_TOOLS = "{{ tools }}{{ messages }}"
 
 
@@ -191,12 +191,12 @@ WITH_TOOLS = "{{ tools }}{{ messages }}"
 @pytest.mark.parametrize(
     ("format", "rest"),
     [
-        ("hermes", CALL),
-        ("granite", f"[{CALL}]"),
+        ("hermes", REST),
+        ("granite", REST),
         ("pythonic", "[f()]"),
         ("llama3-json", 'f", "parameters": {}}'),
         ("mistral", "f[ARGS]{}"),
-        ("qwen3-xml", "<function=f></function>"),
+        ("qwen3-xml", "=f></function>"),
         ("seed-oss", "<function=f></function>"),
         ("glm", "f</tool_call>"),
         ("gemma4", "call:f{}"),
@@ -214,9 +214,9 @@ async def test_a_required_call_is_begun_for_the_model(tokenizer, format, rest):
 @pytest.mark.parametrize(
     ("format", "first", "ending", "rest"),
     [
-        ("hermes", "Hm.</think>\n\nI guess ten.", "<think>\nHm.\n</think>\n\n<tool_call>", CALL),
-        ("hermes", "Hm.", "<think>\nHm.\n</think>\n\n<tool_call>", CALL),
-        ("granite", "Hm.</think><response>I guess ten.", "<think>Hm.</think><|tool_call|>", f"[{CALL}]"),
+        ("hermes", "Hm.</think>\n\nI guess ten.", f"<think>\nHm.\n</think>\n\n<tool_call>\n{NAME}", REST),
+        ("hermes", "Hm.", f"<think>\nHm.\n</think>\n\n<tool_call>\n{NAME}", REST),
+        ("granite", "Hm.</think><response>I guess ten.", f"<think>Hm.</think><|tool_call|>[{NAME}", REST),
         (
             "minimax",
             "<think>Hm.</think>I guess ten.",
@@ -242,7 +242,8 @@ async def test_a_required_call_replaces_a_guess_after_reasoning(tokenizer, forma
 
 @pytest.mark.anyio
 @pytest.mark.parametrize(
-    ("output", "complete", "calls"), [(f"Hm.</think>\n<tool_call>{CALL}", True, 1), ("Hm, hm…", False, 0)]
+    ("output", "complete", "calls"),
+    [(f"Hm.</think>\n<tool_call>{NAME}{REST}", True, 1), ("Hm, hm…", False, 0)],
 )
 async def test_nothing_is_forced_after_a_call_or_at_the_limit(tokenizer, output, complete, calls):
     ended, parsed = await Rehearsed(template_of(tokenizer, SWITCHED), output).call(thinking=True)
@@ -262,6 +263,11 @@ def test_deepseek_is_rendered_by_its_encoder(small_model):
 def test_reasoning_is_not_opened_with_a_tag_that_the_model_would_never_close(tokenizer):
     template = template_of(tokenizer, CHATML + "{# enable_thinking #}")
     assert template.render(user("Hi"), thinking=True).endswith("assistant\n")
+
+
+def test_a_call_is_begun_in_the_form_that_spelled_out_tools_were_shown_in(tokenizer):
+    template = template_of(tokenizer, CHATML)
+    assert template.call_opener + 'f"' in template.render(user("Hi"), [{"name": "f"}])
 
 
 def test_seed_is_told_not_to_reason_by_a_budget_of_nothing(tokenizer):

@@ -38,7 +38,7 @@ def test_only_the_switch_decides_on_reasoning(template, system, thinking):
 def test_tools_calls_and_results_are_shown_in_the_models_own_format(template):
     asked, answered = (template.render(conversation()[:length], TOOLS) for length in (2, 4))
     assert "Counts." in asked
-    assert template.call_opener in asked
+    assert template.call_opener.partition(">")[0] in asked
     assert answered.startswith(asked)
     later = answered.removeprefix(asked)
     assert later.startswith(template.call_opener)
