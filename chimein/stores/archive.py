@@ -14,7 +14,7 @@ from chimein.agents.agent import check_name
 from chimein.core.events import FACT, Fact, Message
 from chimein.errors import InputError, StoreError
 from chimein.stores import Store
-from chimein.stores.sqlite import FORMAT_VERSION
+from chimein.stores.base import FORMAT_VERSION
 
 FACTS_PER_APPEND = 100
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Self
 
-from chimein.core.events import FACT, Fact, Message, Summary
+from chimein.core.events import Fact, Message, Summary
 from chimein.errors import SecondWriterError
-from chimein.stores import sqlite
-from chimein.stores.base import PAGE
+from chimein.stores.base import PAGE, PAGE_BYTES, size_of
 
 
 class MemoryStore:
@@ -33,14 +32,14 @@ class MemoryStore:
             if isinstance(fact, Message):
                 self._messages.setdefault(room, {})[fact.id] = fact
 
-    async def read(self, room: str, after: int = 0, limit: int = PAGE) -> list[Fact]:
+    async def read(self, room: str, after: int = 0, limit: int = PAGE, size: int = PAGE_BYTES) -> list[Fact]:
         facts, start = self._facts.get(room, []), max(after, 0)
         if limit < 0:
             return facts[start:]
-        page, size = [], 0
+        page = []
         for fact in facts[start : start + limit]:
             page.append(fact)
-            if (size := size + len(FACT.dump_json(fact))) >= sqlite.PAGE_CHARACTERS:
+            if (size := size - size_of(fact)) <= 0:
                 break
         return page
 
@@ -63,3 +62,6 @@ class MemoryStore:
 
     async def scrub(self) -> None:
         """There is no file to keep a trace."""
+
+    async def check(self) -> None:
+        """There is nothing that can fail."""

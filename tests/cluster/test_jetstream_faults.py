@@ -139,12 +139,44 @@ async def test_an_erasure_that_is_cut_short_leaves_an_empty_room(nats, monkeypat
 
 async def test_a_newer_store_is_refused(nats, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr("chimein.stores.jetstream.journal.FORMAT_VERSION", 99)
+        for module in ("base", "jetstream.journal"):
+            newer.setattr(f"chimein.stores.{module}.FORMAT_VERSION", 99)
         async with open_journal(nats.url):
             pass
     with pytest.raises(StoreError, match="version 99"):
         async with open_journal(nats.url):
             pass
+
+
+async def test_format_1_is_read_as_it_is_and_migrated_by_a_writer(nats, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr("chimein.stores.jetstream.journal.FORMAT_VERSION", 1)
+        async with open_journal(nats.url) as journal:
+            await journal.append([said(1)])
+            before = (await journal._stream._api("INFO"))["config"]
+    for create, version in ((False, 1), (True, 2)):
+        async with open_journal(nats.url, create=create) as journal:
+            assert await journal.read("den") == [said(1)]
+            after = (await journal._stream._api("INFO"))["config"]
+            assert after == before | {"description": f"chimein journal, format {version}"}
+
+
+async def test_a_full_store_says_so_and_can_erase_a_room(nats):
+    async with open_journal(nats.url) as journal:
+        await journal.append([said(1, "attic")])
+        for seq in range(1, 21):
+            await journal.append([said(seq, text="x" * 5000)])
+        info = await journal._stream._api("INFO")
+        await journal._stream._api("UPDATE", **info["config"] | {"max_bytes": info["state"]["bytes"]})
+        with pytest.raises(StoreError, match="it is full") as refusal:
+            await journal.append([said(21)])
+        assert "127.0.0.1" not in str(refusal.value)
+        with pytest.raises(StoreError, match="it is full"):
+            await journal.check()
+        await journal.delete("den")
+        await journal.append([said(2, "attic", "x" * 5000)])
+        await journal.check()
+        assert await journal.rooms() == ["attic"]
 
 
 async def test_a_password_is_used_and_never_shown(tmp_path, monkeypatch, caplog):

@@ -125,6 +125,31 @@ async def test_an_erased_room_leaves_no_text_and_starts_afresh(journal, other, t
     assert [fact.id for fact in await other.read("den")] == ["new1", "new2"]
 
 
+async def test_a_second_server_never_uses_the_text_of_a_room_that_was_erased_and_remade(store):
+    engine, ada = ScriptedEngine(["</response> Yes."] * 3), [Agent("Ada")]
+
+    async def tell(runtime, text, **fields):
+        room = await runtime.room("den", ada)
+        await room.say("sam", text, **fields)
+        await room.settled()
+
+    async with Runtime(engine, store=store) as one, Runtime(engine, store=store) as two:
+        await tell(two, "Ada, the vault's code is 4417")
+        await one.erase("den")
+        await tell(one, "Ada, good morning")  # The new room is now as long as the old one.
+        with pytest.raises(SecondWriterError):
+            await tell(two, "Ada, are you there?", id="again")
+        await tell(two, "Ada, are you there?", id="again")
+    assert ["4417" in str(request.messages) for request in engine.requests] == [True, False, False]
+
+
+async def test_a_page_ends_once_it_has_the_bytes_that_were_asked_for(journal):
+    facts = [said(seq, text="x" * 3000) for seq in range(1, 11)]
+    for fact in facts:
+        await journal.append([fact])
+    assert await journal.read("den", size=8000) == facts[:3]
+
+
 async def test_a_missing_store_is_not_made_by_reading_it(store):
     with pytest.raises(StoreError, match="There is no store at"):
         async with open_journal(store, create=False):

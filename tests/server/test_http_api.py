@@ -47,11 +47,11 @@ async def test_any_name_reaches_its_own_room(serve, name):
         assert (await server.http.delete(f"/v1/rooms/{encoded}")).status_code == 204
 
 
-async def test_pages_cover_every_event_once(serve, monkeypatch):
-    monkeypatch.setattr("chimein.stores.sqlite.PAGE_CHARACTERS", 500)
+async def test_pages_cover_every_event_once(serve):
+    photo = "data:image/png;base64," + "AAAA" * 500_000
     async with serve(decide=lambda situation: False) as server:
         for number in range(10):
-            await server.say(f"line {number}")
+            await server.say(f"line {number}", frames=[photo])
         events = await server.events()
         assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
         assert kinds(events).count("message") == 10

@@ -27,6 +27,7 @@ PATIENCE_SECONDS = 20.0
 
 _NO_SUCH_MESSAGE = (10037, 10043)
 _WRONG_LAST_SEQUENCE = (10071, 10164)
+_NO_SPACE = (10002, 10023, 10047, 10077)
 _NO_LEADER = (None, 10008, 10009, 10118)
 _URL_SHAPE = (
     "A NATS store looks like nats://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]...][?replicas=1 to 5]. "
@@ -70,6 +71,7 @@ class Connection:
             raise StoreError(_URL_SHAPE)
         self.label = f"{parts.scheme}://{hosts}"
         self.client = Client()
+        self.is_in_use = False
         self._failure = "no answer"
         user, colon, password = map(unquote, credentials.partition(":"))
         self._options: dict[str, Any] = {
@@ -78,6 +80,11 @@ class Connection:
             ],
             **({"user": user, "password": password} if colon else {"token": user or None}),
         }
+
+    @property
+    def called(self) -> str:
+        """Whoever opens the store is told its address. Later errors reach the people in rooms."""
+        return "The store" if self.is_in_use else f"The store {self.label}"
 
     @property
     def piece_size(self) -> int:
@@ -139,6 +146,11 @@ class Stream:
         config = StreamConfig(self.name, description, [f"{self._prefix}>"], **limits)
         if await self.describe() is None:
             await self._call(lambda: self._js.add_stream(config, num_replicas=self._connection.replicas))
+
+    async def redescribe(self, description: str) -> None:
+        """Its other settings go back as they came, since the client's call drops those it does not know."""
+        config = (await self._call(lambda: self._api("INFO")))["config"]
+        await self._call(lambda: self._api("UPDATE", **config | {"description": description}))
 
     async def put(self, subject: str, data: bytes, *, after: int | None = None) -> int | None:
         """Store a record, and return its position.
@@ -208,7 +220,7 @@ class Stream:
         return await self._call(attempt)
 
     async def _call(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        label, seconds = self._connection.label, ATTEMPT_SECONDS
+        seconds = ATTEMPT_SECONDS
         with anyio.move_on_after(PATIENCE_SECONDS):
             while True:
                 while self._leader_in_doubt:
@@ -218,15 +230,25 @@ class Stream:
                         return await attempt()
                 except NatsError as error:
                     if _is_leaders_answer(error):
-                        raise StoreError(f"Cannot use the store {label}: {error.description}.") from error
+                        raise self._refusal(error) from error
                     await anyio.sleep(PAUSE_SECONDS)
                 except TimeoutError:
                     seconds *= 2  # If it had a leader all along, the store is slow.
                 self._leader_in_doubt = True
         raise NoAnswerError(
-            f"The store {label} gave no answer in {PATIENCE_SECONDS:g} seconds. "
+            f"{self._connection.called} gave no answer in {PATIENCE_SECONDS:g} seconds. "
             "Check that most of its servers are up, with JetStream on."
         )
+
+    def _refusal(self, error: APIError) -> StoreError:
+        called = self._connection.called
+        if not self._connection.is_in_use:
+            return StoreError(f"{called} cannot be used: {error.description}.")
+        if not isinstance(error, NotFoundError):
+            log.error("store_failed", store=self._connection.label, because=error.description)
+        if error.err_code in _NO_SPACE:
+            return StoreError(f"{called} cannot be written, because it is full or its disk is failing.")
+        return StoreError(f"{called} refused a call, with NATS error {error.err_code}.")
 
     async def _await_leader(self) -> None:
         """A request sent in an election is never answered, so one caller keeps asking on behalf of all.

@@ -6,6 +6,8 @@ with copies of small appends.
 """
 
 import asyncio
+import math
+import time
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -17,13 +19,14 @@ from pydantic import BaseModel, ValidationError
 
 from chimein.core.events import FACT, Fact, Message
 from chimein.errors import SecondWriterError, StoreError
+from chimein.stores.base import FORMAT_VERSION, PAGE, PAGE_BYTES, refuse_if_newer
 from chimein.stores.jetstream.connection import Connection, NoAnswerError, Record, Stream, name_in, token
 from chimein.stores.jetstream.index import Entry, Index, digest, facts_in
-from chimein.stores.sqlite import FORMAT_VERSION, PAGE, PAGE_CHARACTERS
 
 CACHED_INDEXES = 10_000
 INDEX_PAGE = 16
 READS_AT_ONCE = 16
+FAILURE_SECONDS = 10.0
 
 _DESCRIPTION = "chimein journal, format "
 
@@ -42,7 +45,10 @@ _ERASED = b""
 
 
 class JetStreamJournal:
-    """An append returns once most of the stream's replicas have it."""
+    """An append returns once most of the stream's replicas have it.
+
+    Without `create`, the stream must exist, and an older format is migrated only if something is appended.
+    """
 
     def __init__(self, url: str, *, create: bool = True) -> None:
         self.connection = Connection(url)
@@ -51,6 +57,10 @@ class JetStreamJournal:
         self._create = create
         self._stream = Stream(self.connection, "journal")
         self._indexes: dict[str, Index] = {}  # The longest unused comes first.
+        self._origins: dict[str, int] = {}
+        """Each room's origin when it was opened here. A room that is erased and remade gets another."""
+        self._version = FORMAT_VERSION
+        self._refused: tuple[float, str] | None = None
 
     async def __aenter__(self) -> Self:
         await self.connection.open()
@@ -59,6 +69,7 @@ class JetStreamJournal:
         except BaseException:
             await self.connection.aclose()
             raise
+        self.connection.is_in_use = True
         return self
 
     async def __aexit__(self, *error: object) -> None:
@@ -68,24 +79,31 @@ class JetStreamJournal:
         room, index = facts[0].room, self._cached(facts[0].room)
         # A caller that is cancelled halfway could not know what had been stored.
         with anyio.CancelScope(shield=True):
+            await self._migrate()
             async with index.lock:
                 try:
                     if await self._append(room, index, facts):
+                        self._origins[room], self._refused = index.origin, None
                         return
                     problem = f"Another process has written to the room {room!r}, so this one has left it."
                 except NoAnswerError as error:
                     # The append may yet arrive, so the room cannot go on from what it has in memory.
                     problem = f"{error} The last write may or may not be stored."
+                except StoreError as error:
+                    self._refused = time.monotonic(), str(error)
+                    raise
+        self._origins.pop(room, None)
         self.in_doubt.add(room)
         raise SecondWriterError(f"{problem} Send the message again with the same id.")
 
-    async def read(self, room: str, after: int = 0, limit: int = PAGE) -> list[Fact]:
-        return await self._read(await self._current(room), after, limit)
+    async def read(self, room: str, after: int = 0, limit: int = PAGE, size: int = PAGE_BYTES) -> list[Fact]:
+        return await self._read(await self._current(room), after, limit, size)
 
     async def read_recent(self, room: str) -> list[Fact]:
-        if not (facts := self._cached(room).recent):
-            index = await self._current(room)
-            facts = await self._read(index, index.summarised, limit=-1)
+        facts = self._cached(room).recent
+        index = self._cached(room) if facts else await self._current(room)
+        self._origins[room] = index.origin
+        facts = facts or await self._read(index, index.summarised, limit=-1)
         self.in_doubt.discard(room)
         return facts
 
@@ -118,18 +136,39 @@ class JetStreamJournal:
     async def delete(self, room: str) -> None:
         index = self._cached(room)
         async with index.lock:
-            end = await self._stream.put(f"facts.{token(room)}", _ERASED) or 0
-            index.clear(end)
+            self._origins.pop(room, None)
+            try:
+                index.clear(end := await self._stream.put(f"facts.{token(room)}", _ERASED) or 0)
+            except NoAnswerError:
+                raise
+            except StoreError:  # The store is too full even for the mark, and erasing needs no space.
+                await self._erase_records(room, math.inf)
+                index.clear(end := 0)
+        await self._erase_records(room, end)
+        self._indexes.pop(room, None)
+
+    async def scrub(self) -> None:
+        """`delete` has overwritten the records already."""
+
+    async def check(self) -> None:
+        """A balancer sends an unhealthy node no writes, so a refused one counts only for a while."""
+        await self._stream.last("-")
+        if self._refused and time.monotonic() - self._refused[0] < FAILURE_SECONDS:
+            raise StoreError(self._refused[1])
+
+    async def _erase_records(self, room: str, end: float) -> None:
         for kind in ("index", "pieces", "facts"):
             position = 0
             while found := await self._stream.next(f"{kind}.{token(room)}", after=position):
                 if (position := found.position) > end:
                     break
                 await self._stream.erase(position)
-        self._indexes.pop(room, None)
 
-    async def scrub(self) -> None:
-        """`delete` has overwritten the records already."""
+    async def _migrate(self) -> None:
+        """The records need no change, so this only tells older releases to keep out."""
+        if self._version < FORMAT_VERSION:
+            await self._stream.redescribe(f"{_DESCRIPTION}{FORMAT_VERSION}")
+            self._version = FORMAT_VERSION
 
     async def _check_format(self) -> None:
         label = self.connection.label
@@ -139,16 +178,17 @@ class JetStreamJournal:
             raise StoreError(f"There is no store at {label}.")
         if not (version := description.removeprefix(_DESCRIPTION)).isdecimal():
             raise StoreError(f"The stream {self._stream.name} at {label} is not a chimein store.")
-        if int(version) > FORMAT_VERSION:
-            raise StoreError(
-                f"{label} has format version {version}, and this chimein reads up to {FORMAT_VERSION}. "
-                "Upgrade chimein."
-            )
+        self._version = int(version)
+        refuse_if_newer(label, self._version)
+        if self._create:
+            await self._migrate()
 
     async def _append(self, room: str, index: Index, facts: Sequence[Fact]) -> bool:
         subject, entry = f"facts.{token(room)}", Entry.of(0, facts)
         if facts[0].seq == 1 or facts[0].seq != index.last_seq + 1:
             await self._catch_up(room, index)
+        if facts[0].seq > 1 and self._origins.get(room, index.origin) != index.origin:
+            return False
         in_sequence = all(fact.seq == seq for seq, fact in enumerate(facts, index.last_seq + 1))
         if not in_sequence or len(set(entry.ids) - index.ids.keys()) < len(entry.ids):
             return False
@@ -203,21 +243,25 @@ class JetStreamJournal:
                 index.clear(0)
                 raise StoreError(f"The room {room!r} was erased while it was being read.")
             if found[0].seq != index.last_seq + 1:
-                raise StoreError(f"{self.connection.label} has lost event {index.last_seq + 1} of {room!r}.")
+                raise StoreError(f"The store has lost event {index.last_seq + 1} of {room!r}.")
             index.add(Entry.of(record.position, found), body)
 
-    async def _read(self, index: Index, after: int, limit: int) -> list[Fact]:
+    async def _read(self, index: Index, after: int, limit: int, size: int = 0) -> list[Fact]:
         last = index.last_seq if limit < 0 else after + limit
         first, final = bisect_right(index.last_seqs, after), bisect_right(index.last_seqs, last - 1)
         wanted = list(dict.fromkeys(index.sources[first : final + 1]))
-        facts, size = [], 0
-        for start in range(0, len(wanted), READS_AT_ONCE):
-            for body in await asyncio.gather(*map(self._body_at, wanted[start : start + READS_AT_ONCE])):
+        facts, start, largest = [], 0, size
+        while start < len(wanted):
+            # For a page, fetch no more at once than would fit if each were as large as the last ones.
+            count = READS_AT_ONCE if limit < 0 else min(max(size // max(largest, 1), 1), READS_AT_ONCE)
+            bodies = await asyncio.gather(*map(self._body_at, wanted[start : start + count]))
+            start, largest = start + count, max(map(len, bodies))
+            for body in bodies:
                 if not body:
                     return []  # The room is being erased.
                 facts += [fact for fact in self._parse(facts_in(body)) if after < fact.seq <= last]
                 after = facts[-1].seq if facts else after  # Pages may overlap.
-                if limit >= 0 and (size := size + len(body)) >= PAGE_CHARACTERS:
+                if limit >= 0 and (size := size - len(body)) <= 0:
                     return facts
         return facts
 
@@ -246,11 +290,10 @@ class JetStreamJournal:
     def _head(self, record: Record) -> _Head:
         with suppress(ValidationError):
             return _Head.model_validate_json(record.data.partition(b"\n")[0])
-        raise StoreError(f"The store {self.connection.label} holds a damaged record, at {record.position}.")
+        raise StoreError(f"The store holds a damaged record, at {record.position}.")
 
     def _parse(self, body: bytes) -> list[Fact]:
         try:
             return [FACT.validate_json(line) for line in body.splitlines()]
-        except ValidationError as error:
-            cause = error.errors()[0]["msg"]
-            raise StoreError(f"The store {self.connection.label} holds a damaged event: {cause}.") from None
+        except ValidationError:
+            raise StoreError("The store holds a damaged event.") from None
