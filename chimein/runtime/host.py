@@ -47,6 +47,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
         self.settings = Settings(**settings)
         # An open room is held by its actor, so only closed ones are forgotten.
         self._rooms: WeakValueDictionary[str, Room] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         self._tasks: TaskGroup | None = None
 
     @asynccontextmanager
@@ -58,7 +59,6 @@ class Runtime(anyio.AsyncContextManagerMixin):
                 self.engine = self._model
             else:
                 self.engine = await stack.enter_async_context(await open_engine(self._model, url=self._url))
-            self._opening = anyio.Lock(fast_acquire=True)
             # The tasks are cancelled at the end, and each room stores what it has in hand as it stops.
             async with _owned_tasks() as self._tasks:
                 try:
@@ -74,7 +74,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
         check_name("A room's name", name)
         if self._tasks is None:
             raise RoomClosedError("Rooms open only inside `async with Runtime(...) as runtime`.")
-        async with self._opening:
+        async with self._lock_for(name):
             if (room := self._rooms.get(name)) and not room.closed:
                 if agents is not None and list(agents) != room.agents:
                     raise InputError(f"The room {name!r} is open with other agents. Close it first.")
@@ -95,15 +95,19 @@ class Runtime(anyio.AsyncContextManagerMixin):
     async def erase(self, name: str, *, scrub: bool = True) -> None:
         """Close a room and delete all that it stored.
 
-        `scrub` then rewrites the store so that its files keep no trace, while the other rooms wait.
+        Its text is overwritten. `scrub` then empties the store's log, so that no file keeps a trace.
         """
         check_name("A room's name", name)
-        async with self._opening:
+        async with self._lock_for(name):
             if room := self._rooms.get(name):
                 await room.aclose()
             await self.journal.delete(name)
         if scrub:
             await self.journal.scrub()
+
+    def _lock_for(self, name: str) -> anyio.Lock:
+        """Held while the room opens or is erased."""
+        return self._locks.setdefault(name, anyio.Lock(fast_acquire=True))
 
 
 @asynccontextmanager

@@ -4,20 +4,23 @@ from collections.abc import Callable
 from weakref import ref
 
 from chimein.core.events import Event
+from chimein.runtime.replay import SharedPages
 from chimein.runtime.subscription import Subscription
 
 
 class Readers:
     """They are held weakly, so that a reader whom nobody holds costs nothing."""
 
-    __slots__ = ("_following",)
+    __slots__ = ("_following", "_pages")
 
     def __init__(self) -> None:
         self._following: dict[ref[Subscription], int] = {}
+        self._pages: SharedPages | None = None
 
     def add(self, reader: Subscription, following: int = 0) -> None:
         """`following` is the `seq` of the message that it waits on, or 0 for the whole room."""
         self._following[ref(reader, self._forget)] = following
+        reader.pages = self._share_pages
 
     def push(self, event: Event) -> None:
         for held in self._following.copy():
@@ -38,6 +41,11 @@ class Readers:
         for held in self._following.copy():
             if reader := held():
                 reader.end(error)
+
+    def _share_pages(self) -> SharedPages:
+        """They are made on demand, since most rooms are never replayed."""
+        self._pages = self._pages or SharedPages()
+        return self._pages
 
     def _forget(self, reader: ref[Subscription]) -> None:
         """The garbage collector may call this at any time, so loops over the readers take a copy."""

@@ -1,16 +1,19 @@
 """A reader of one room's events."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Self
 
 import anyio
 
-from chimein.core.events import Event, Message, Reasoning, Result
-from chimein.stores import PAGE, Store
+from chimein.core.events import Event, Reasoning
+from chimein.runtime.replay import Page, SharedPages
+from chimein.stores import Store
+from chimein.stores.base import size_of
 
 MAX_BUFFERED = 2048
-# One message may hold megabytes of images.
-MAX_BUFFERED_CHARACTERS = 64_000_000
+MAX_BUFFERED_BYTES = 16_000_000
+"""A room's subscribers all buffer the same events, so this bounds them together."""
 
 
 class Subscription:
@@ -28,8 +31,11 @@ class Subscription:
         self._head = head
         self._reasoning = reasoning
         self._buffer: deque[Event] = deque()
-        self._characters = 0
-        """The size of the messages and results buffered since the reader last had none left."""
+        self._bytes = 0
+        """The size of the events buffered since the reader last had none left."""
+        self.pages: Callable[[], SharedPages] = SharedPages
+        """The room's `Readers` puts its own here."""
+        self._page: Page | None = None
         self._behind = after < head
         self._arrived: anyio.Event | None = None
         self._ended = False
@@ -40,15 +46,13 @@ class Subscription:
             return
         self._head = event.seq or self._head
         if not self._buffer:
-            self._characters = 0
-        elif len(self._buffer) >= MAX_BUFFERED or self._characters >= MAX_BUFFERED_CHARACTERS:
+            self._bytes = 0
+        elif len(self._buffer) >= MAX_BUFFERED or self._bytes >= MAX_BUFFERED_BYTES:
             self._buffer.clear()
             self._behind = True
         if not self._behind and not 0 < event.seq <= self.cursor:
             self._buffer.append(event)
-            if isinstance(event, Message | Result):
-                attached = event.frames if isinstance(event, Message) else event.media
-                self._characters += len(event.text) + sum(map(len, attached))
+            self._bytes += size_of(event) if event.seq else len(getattr(event, "text", ""))
         if self._arrived:
             self._arrived.set()
 
@@ -66,15 +70,16 @@ class Subscription:
         while not self._buffer:
             self._behind = self._behind and self.cursor < self._head
             if self._behind:
-                page = await self._journal.read(self._room, self.cursor, min(PAGE, self._head - self.cursor))
-                if not page:
+                self._page = await self.pages().read(self._journal, self._room, self.cursor, self._head)
+                if not self._page:
                     raise StopAsyncIteration
-                self._buffer.extend(page)
-            elif self._ended:
+                self._buffer.extend(self._page[: self._head - self.cursor])
+                continue
+            self._page = None
+            if self._ended:
                 raise self._error or StopAsyncIteration
-            else:
-                self._arrived = anyio.Event()
-                await self._arrived.wait()
+            self._arrived = anyio.Event()
+            await self._arrived.wait()
         event = self._buffer.popleft()
         self.cursor = event.seq or self.cursor
         if self.cursor >= self._head:

@@ -1,11 +1,9 @@
 """The ASGI application."""
 
-import time
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import anyio
 from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.security import HTTPBearer
@@ -16,17 +14,14 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import HTTPConnection
 from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 
-from chimein.errors import EngineError
 from chimein.server import joyvl, rooms, sockets
 from chimein.server.guard import Access, Guard
+from chimein.server.health import diagnose
 from chimein.server.limits import MAX_BODY_BYTES
 from chimein.server.lobby import Lobby
 from chimein.server.refusals import EXPECTED, Refusal, refuse
 
 PAGE_FOLDER = Path(__file__).parent / "page"
-CHECK_SECONDS = 3.0
-# A balancer sends an unhealthy server no turns, so a failed turn cannot count against it for ever.
-FAILURE_SECONDS = 60.0
 
 _PAGE_HEADERS = {
     "content-security-policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
@@ -73,7 +68,7 @@ def create_app(lobby: Lobby, access: Access | None = None) -> FastAPI:
     @app.get("/health", tags=["Operations"], responses={503: {"description": "The status says why."}})
     async def health() -> Response:
         """Whether turns can be taken. This call needs no key, so a server with one gives no detail."""
-        status, detail = await _health(lobby)
+        status, detail = await diagnose(lobby)
         body = {"status": status} | ({"detail": detail} if detail and not access.key else {})
         return JSONResponse(body, 200 if status == "ok" else 503)
 
@@ -87,19 +82,3 @@ def create_app(lobby: Lobby, access: Access | None = None) -> FastAPI:
 
 async def _refuse(connection: HTTPConnection, error: Exception) -> Response:
     return refuse(error)
-
-
-async def _health(lobby: Lobby) -> tuple[str, str | None]:
-    engine, failed_at = lobby.runtime.engine, lobby.metrics.failed_at
-    if lobby.draining:
-        return "draining", None
-    if not lobby.reaches_store:
-        return "store_down", None
-    try:
-        with anyio.fail_after(CHECK_SECONDS):
-            await engine.check()
-    except (EngineError, TimeoutError) as error:
-        return "engine_down", str(error) or f"No answer in {CHECK_SECONDS:g} seconds."
-    if engine.usage.last_error and failed_at and time.monotonic() - failed_at < FAILURE_SECONDS:
-        return "engine_failing", engine.usage.last_error
-    return "ok", None

@@ -165,13 +165,16 @@ class _Completion(Response):
             session = visited.session
             assert session is not None
             await session.catch_up(visited.room)
-            for speaker, text, frames in self._lines:
-                try:
-                    events = await self._lobby.say(visited, **session.prepare(speaker, text, frames))
-                except EXPECTED:
-                    session.frame_count -= len(frames)  # The client may send them again.
-                    raise
-            reply = await session.reply(events.cursor + 1, self._send_speech if self._stream else None)
+            async with session.turn_to_ask(any(session.is_question(*line) for line in self._lines)) as asking:
+                for speaker, text, frames in self._lines:
+                    try:
+                        events = await self._lobby.say(visited, **session.prepare(speaker, text, frames))
+                    except EXPECTED:
+                        session.frame_count -= len(frames)  # The client may send them again.
+                        raise
+                reply = await session.reply(
+                    events.cursor + 1, asking, self._send_speech if self._stream else None
+                )
         return reply, _interaction(reply, session, time.perf_counter() - began)
 
     async def _send_speech(self, speech: str) -> None:

@@ -8,6 +8,7 @@ import uvicorn
 from chimein.errors import InputError
 from chimein.server.app import create_app
 from chimein.server.guard import Access, is_loopback
+from chimein.server.handles import Doorkeeper
 from chimein.server.limits import MAX_BODY_BYTES
 from chimein.server.lobby import Lobby
 
@@ -46,6 +47,7 @@ class HttpServer(uvicorn.Server):
     def __init__(self, lobby: Lobby, access: Access) -> None:
         config = uvicorn.Config(
             create_app(lobby, access),
+            http=Doorkeeper,
             lifespan="off",
             log_config=None,
             access_log=False,

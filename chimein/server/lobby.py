@@ -127,10 +127,14 @@ class Lobby(anyio.AsyncContextManagerMixin):
                 return False
             if visited := self.open.pop(name, None):
                 visited.erased = True
-            await self.runtime.erase(name, scrub=scrub)
             self._stored.discard(name)
             self._personas.pop(name, None)
-            return True
+        try:
+            await self.runtime.erase(name, scrub=scrub)  # Other rooms can open meanwhile.
+        except BaseException:
+            self._stored.add(name)  # So that erasing it again finishes the work.
+            raise
+        return True
 
     async def set_persona(self, name: str, persona: str) -> None:
         """A room's agents are fixed while it is open, so its session reopens it."""

@@ -1,7 +1,8 @@
 """A room as a JoyVL client sees it: a standing query, a frame clock, and one action for each request."""
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -26,10 +27,12 @@ from chimein.core.events import (
 from chimein.errors import EngineError
 from chimein.runtime.host import Runtime
 from chimein.runtime.room import Room
-from chimein.stores import PAGE
+from chimein.stores import PAGE, Store
 
 FRAME_SECONDS = 1.0
 MAX_UNREPORTED_JOBS = 64
+PATIENCE_SECONDS = 5.0
+"""How long a question may go without a reply before the next one is let in."""
 
 PERSONAS = {
     "default": "",
@@ -57,13 +60,17 @@ class Reply:
 class Session:
     """Agents also speak between requests, when a result arrives. The next reply carries that speech."""
 
-    def __init__(self, room_policy: policy.Policy) -> None:
+    def __init__(self, room_policy: policy.Policy, journal: Store) -> None:
         self.query: Message | None = None
         self.frame_count = 0
         self.summary: Summary | None = None
         self.summary_count = 0
         self._room_policy = room_policy
+        self._journal = journal
         self._asked = False
+        self._in_line = anyio.Lock(fast_acquire=True)
+        self._asking: anyio.Event | None = None
+        """Stands for the latest question that has been let in, until its request has a reply."""
         self._cursor = 0
         self._last_turns: dict[str, Decision | Error | None] = {}
         self._turns: list[Decision] = []
@@ -74,7 +81,7 @@ class Session:
     @classmethod
     async def restore(cls, runtime: Runtime, name: str, settings: Mapping[str, Any]) -> Self:
         """Pick up from the end of the journal. The query is there, since it is restated as it ages."""
-        session = cls(replace(runtime.settings, **settings).policy)
+        session = cls(replace(runtime.settings, **settings).policy, runtime.journal)
         after = max(await runtime.journal.last_seq(name) - PAGE, 0)
         unanswered = 0
         while page := await runtime.journal.read(name, after):
@@ -105,11 +112,37 @@ class Session:
                 while self._events.cursor < room.events().cursor:
                     await self._read()
 
+    def is_question(self, speaker: str, text: str, frames: Sequence[str]) -> bool:
+        """Whether a line has words of its own. With frames, clients may repeat the standing query."""
+        query = self.query
+        return bool(text) and not (frames and query and (speaker, text) == (query.speaker, query.text))
+
+    @asynccontextmanager
+    async def turn_to_ask(self, is_question: bool) -> AsyncIterator[anyio.Event | None]:
+        """Let questions in one at a time, since the room would give those that overlap a single answer.
+
+        Pass what this yields to `reply`.
+        """
+        if not is_question:
+            yield None
+            return
+        async with self._in_line:
+            if self._asking:
+                with anyio.move_on_after(PATIENCE_SECONDS):
+                    await self._asking.wait()
+            self._asking = mine = anyio.Event()
+        try:
+            yield mine
+        finally:
+            mine.set()
+            if self._asking is mine:
+                self._asking = None
+
     def prepare(self, speaker: str, text: str, frames: Sequence[str]) -> dict[str, Any]:
         """The arguments of `Room.say`. The query is said once, and again once it has been summarised."""
         if not frames:
             return {"speaker": speaker, "text": text}
-        if (query := self.query) and (not text or (speaker, text) == (query.speaker, query.text)):
+        if (query := self.query) and not self.is_question(speaker, text, frames):
             summarised = self.summary and self.summary.upto >= query.seq
             stale = summarised or self._events.cursor - query.seq > PAGE // 2
             speaker, text = (query.speaker, query.text) if stale else (speaker, "")
@@ -117,17 +150,39 @@ class Session:
         self.frame_count += len(frames)
         return {"speaker": speaker, "text": text, "frames": frames, "frame_time": frame_time}
 
-    async def reply(self, seq: int, speak: Callable[[str], Awaitable[None]] | None = None) -> Reply:
+    async def reply(
+        self, seq: int, asking: anyio.Event | None, speak: Callable[[str], Awaitable[None]] | None = None
+    ) -> Reply:
         """Wait until each agent has dealt with the message `seq`. `speak` gets the speech so far."""
+
+        def later_question() -> int:
+            """Its `seq`, or 0 if no other request is waiting with one."""
+            is_waiting = self._asking is not None and self._asking is not asking
+            return self.query.seq if is_waiting and self.query and self.query.seq > seq else 0
+
         async with self._reading:
+            has_spoken = False
             while not all(turn and turn.upto >= seq for turn in self._last_turns.values()):
                 await self._read()
-                if speak and self._speech:
+                if speak and self._speech and (has_spoken or not later_question()):
+                    has_spoken = True
                     await speak(self._speech)
-            for turn in self._last_turns.values():
-                if isinstance(turn, Error):
-                    raise EngineError(turn.text)
+            await self._raise_if_failed()
+            if not has_spoken and any(0 < later_question() <= turn.upto for turn in self._turns):
+                return Reply(Action(ActionKind.SILENCE, ""), None, used_model=False, cut=False)
             return self._conclude()
+
+    async def _raise_if_failed(self) -> None:
+        """A reply that the model broke off is stored as far as it got, and its error comes right after it."""
+        for agent, turn in self._last_turns.items():
+            if isinstance(turn, Response) and turn.cut:
+                match await self._journal.read(turn.room, turn.seq, 1):
+                    case [Error() as error] if (error.agent, error.upto) == (agent, turn.upto):
+                        self._last_turns[agent] = error
+                        self._turns = [each for each in self._turns if each is not turn]
+        for turn in self._last_turns.values():
+            if isinstance(turn, Error):
+                raise EngineError(turn.text)
 
     @property
     def _speech(self) -> str:

@@ -95,7 +95,9 @@ async def _send_events(socket: WebSocket, visited: OpenRoom, events: Subscriptio
     with suppress(WebSocketDisconnect, RuntimeError):
         try:
             async for event in events:
-                await socket.send_json(event.to_dict())
+                shown = event.to_dict()
+                del event  # Or an idle socket would keep the last message's images.
+                await socket.send_json(shown)
                 await anyio.lowlevel.checkpoint()  # A long replay still lets the rooms run.
         except ChimeinError as error:
             await _send_error(socket, visited, error)

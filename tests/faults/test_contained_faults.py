@@ -63,7 +63,8 @@ async def test_a_full_disk_refuses_messages_keeps_replies_and_recovers(store, mo
             events = await kitchen.say("sam", "Ada, what are" + " ticket-1" * 600)
             await limit_pages(1)  # SQLite takes that as the size that the file has now.
         error = await anext(event async for event in events if event.type == "error")
-        assert f"{store}: database or disk is full" in error.text
+        assert "its disk is full" in error.text
+        assert str(store) not in error.text
         for room in (kitchen, den):
             with pytest.raises(StoreError, match="disk is full"):
                 await room.say("sam", "refused " * 1000)
@@ -147,7 +148,7 @@ async def test_hung_synchronous_delegates_time_out_and_leave_threads_for_the_jou
 
 
 async def test_a_subscriber_that_never_reads_holds_little_and_misses_nothing_stored(store, monkeypatch):
-    monkeypatch.setattr(subscription, "MAX_BUFFERED_CHARACTERS", 50_000)
+    monkeypatch.setattr(subscription, "MAX_BUFFERED_BYTES", 50_000)
     frame = "data:image/png;base64," + "A" * 10_000
     async with Runtime(OneAtATime(), store=store) as runtime:
         kitchen, den = await runtime.room("kitchen", ADA), await runtime.room("den", ADA)

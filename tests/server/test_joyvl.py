@@ -1,9 +1,13 @@
+import re
+
 import anyio
 import openai
 import pytest
 
 from chimein import Agent, Answer, Output, open_engine
 from chimein.core.settings import Settings
+from chimein.engines import Engine
+from chimein.parsers import Content
 from chimein.server import joyai
 
 pytestmark = pytest.mark.anyio
@@ -179,3 +183,55 @@ async def test_the_preset_sends_timed_frames_and_keeps_silences(serve, model_ser
 def test_the_preset_leaves_what_the_user_chose():
     assert "max_frames" not in joyai.settings(Settings(max_frames=5))
     assert joyai.adapt(Agent("Ada", prompt="Mine.")).prompt == "Mine."
+
+
+class Echo(Engine):
+    name = "echo"
+    scripted = True
+
+    async def generate(self, request, emit):
+        await anyio.sleep(0.05)
+        *_, last = re.findall(r"ticket-\d", str(request.messages))
+        emit(Content(f"</response> That is {last}."))
+        return True
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("frames", [0, 1])
+async def test_overlapping_requests_each_get_their_own_answer(serve, stream, frames):
+    replies = {}
+
+    async def ask(number):
+        replies[number], _ = await step(server, user(f"Ada, what is ticket-{number}?", frames), stream=stream)
+
+    async with serve(engine=Echo()) as server, anyio.create_task_group() as tasks:
+        for number in range(3):
+            tasks.start_soon(ask, number)
+    assert replies == {number: f"</response> That is ticket-{number}." for number in range(3)}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_hung_question_never_gets_the_answer_to_the_next(serve, monkeypatch, stream):
+    monkeypatch.setattr("chimein.server.session.PATIENCE_SECONDS", 0.01)
+    replies = {}
+
+    async def ask(text):
+        replies[text], _ = await step(server, user(text), stream=stream)
+
+    async with (
+        serve(Output("</silence>", takes=600), Output("</response> Blue.", chunk=3)) as server,
+        anyio.create_task_group() as tasks,
+    ):
+        tasks.start_soon(ask, "What make?")
+        await server.until(lambda: server.engine.requests)
+        await ask("What colour?")
+    assert replies == {"What make?": "</silence>", "What colour?": "</response> Blue."}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_reply_that_the_model_breaks_off_is_an_error(serve, stream):
+    async with serve(Output("</response> The dose is 5", fails="on fire"), "</response> Boiling.") as server:
+        with pytest.raises(openai.APIError, match="on fire") as failure:
+            await step(server, user("What is the dose?"), stream=stream)
+        assert int(failure.value.code) == 502
+        assert (await step(server, user(), stream=stream))[0] == "</response> Boiling."
