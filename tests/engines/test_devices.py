@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 from dataclasses import fields
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -256,3 +257,10 @@ def test_a_bad_value_in_a_file_is_reported_with_its_line(tmp_path, line, message
     (path := tmp_path / "bot.yaml").write_text(f"group: true\n{line}\n")
     with pytest.raises(InputError, match=f"bot.yaml:2: .*{message}"):
         load_config(path)
+
+
+def test_the_documented_vllm_command_fits_its_context_to_the_card():
+    manual = (Path(__file__).parents[2] / "docs" / "engines.md").read_text()
+    commands = [line for line in manual.splitlines() if line.startswith("vllm serve")]
+    assert commands
+    assert all("--max-model-len" in command for command in commands)
