@@ -7,7 +7,7 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from chimein.agents.embedding import embed
-from chimein.runtime.keywords import RELATED_WORDS, keywords
+from chimein.runtime.keywords import RELATED_WORDS, keywords, stem
 
 MODEL = "sentence-transformers/all-MiniLM-L12-v2"
 MIN_COSINE = 0.62
@@ -24,15 +24,11 @@ def write_table(words: list[str], vectors: np.ndarray, path: Path) -> None:
         kept = [word]
         for other in (words[at] for at in close):
             # The index finds plurals and tenses by itself.
-            if keywords(other) and not any(_same_stem(other, each) for each in kept):
+            if keywords(other) and stem(other) not in map(stem, kept):
                 kept.append(other)
         if keywords(word) and len(kept) > 1:
             lines.append(" ".join(kept[: MAX_RELATED + 1]))
     path.write_text("".join(f"{line}\n" for line in sorted(lines)), "ascii")
-
-
-def _same_stem(one: str, other: str) -> bool:
-    return len({re.sub(r"(e|e?s|ed|ing)$", "", word) for word in (one, other)}) == 1
 
 
 if __name__ == "__main__":

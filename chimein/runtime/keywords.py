@@ -2,11 +2,15 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
-RELATED_WORDS = Path(__file__).with_name("related_words.txt")
+from Stemmer import Stemmer
 
+RELATED_WORDS = Path(__file__).with_name("related_words.txt")
+MAX_WORD_CHARACTERS = 40
+
+_ENGLISH = Stemmer("english", maxCacheSize=0)
 _COMMON = frozenset(
     """
     a about after again all already also am an and any anybody anyone anything are aren as at be because
@@ -37,11 +41,24 @@ _GRAMMAR = re.compile(r"[\u3041-\u309f]+|什么|多少|哪里|[的是吗呢了]"
 
 
 def keywords(text: str) -> list[str]:
-    """Each once and in order, in lower case and without accents. None holds ASCII punctuation."""
+    """Each once and in order, in lower case and without accents."""
     if not text.isascii():
         bare = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
         text = _UNSPACED.sub(_in_pairs, bare)
-    return [word for word in dict.fromkeys(_WORD.findall(text.casefold())) if word not in _COMMON]
+    words = dict.fromkeys(_WORD.findall(text.casefold()))
+    return [word[:MAX_WORD_CHARACTERS] for word in words if word not in _COMMON]
+
+
+def stem(word: str) -> str:
+    """An English word without its plural or tense."""
+    return str(_ENGLISH.stemWord(word))
+
+
+@lru_cache(10_000)
+def index_keys(word: str) -> tuple[str, ...]:
+    """Its stem and, if it is long enough, its beginning, which its other forms share in most languages."""
+    length = 5 if word.isascii() else 4
+    return (stem(word), f"{word[:length]}*") if len(word) >= length and word.isalpha() else (stem(word),)
 
 
 def related(word: str) -> list[str]:

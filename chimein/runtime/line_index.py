@@ -2,25 +2,23 @@
 
 import math
 import re
-import sqlite3
-import weakref
 from array import array
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterator
 
 import anyio
 
 from chimein.core.events import Message
-from chimein.runtime.keywords import keywords, related
+from chimein.runtime.keywords import index_keys, keywords, related
+from chimein.runtime.postings import Hits, Postings
 
 PASSAGE_CHARACTERS = 400
-PASSAGES_AT_ONCE = 100
+PASSAGES_AT_ONCE = 25
 MAX_MATCHES = 3
 MAX_SEQUELS = 2
 MAX_KEYWORDS = 12
-MAX_HITS = 500
-"""Only the latest passages with a keyword are scored, so a look-up takes no longer as the room grows."""
+MAX_HITS = 200
+"""A keyword puts forward only this many of its latest passages, which bounds the time of a look-up."""
 REPLY_LINES = 3
 """How soon after a line its reply or its correction is expected."""
 
@@ -33,6 +31,10 @@ SIMILAR_WORD_WEIGHT = 0.75
 UNSEEN_WORD_WEIGHT = 0.6
 LENGTH_PENALTY = 0.01
 FIGURE_BONUS = 1.1
+NOTHING_NEW_WEIGHT = 0.85
+
+_Term = list[tuple[float, Hits]]
+"""The ways to match one word of a question, each with its weight. The heaviest comes first."""
 
 _ASKS, _CORRECTS, _HAS_FIGURE, _ANSWERED = 1, 2, 4, 8
 
@@ -56,31 +58,23 @@ class LineIndex:
         self._seqs, self._starts, self._ends = array("I"), array("I"), array("I")
         self._sizes, self._traits = array("H"), array("B")
         self._speakers, self._wordings = array("q"), array("q")
-        self._pending: list[tuple[int, str]] = []
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        weakref.finalize(self, self._db.close)
-        self._db.executescript("""
-            PRAGMA page_size = 1024;
-            CREATE VIRTUAL TABLE passages USING fts5(
-                words, tokenize='porter ascii', content='', detail=none, columnsize=0
-            );
-        """)
+        self._postings = Postings()
 
     async def add(self, message: Message) -> None:
         for start, end in _passages(message.text):
             if self._seqs and (self._seqs[-1], self._starts[-1]) >= (message.seq, start):
                 continue  # A call that was cancelled got this far.
             words = keywords(text := message.text[start:end].lower())
-            self._pending.append((len(self._seqs), " ".join(words + keywords(message.speaker))))
+            keys = {key for word in words + keywords(message.speaker) for key in index_keys(word)}
+            self._postings.add(len(self._seqs), keys)
             self._seqs.append(message.seq)
             self._starts.append(start)
             self._ends.append(end)
             self._sizes.append(len(words))
             self._speakers.append(hash(message.speaker))
-            self._wordings.append(hash(frozenset(words)))
+            self._wordings.append(hash(text))
             self._traits.append(_traits(text) if len(message.text) <= PASSAGE_CHARACTERS else 0)
-            if len(self._pending) >= PASSAGES_AT_ONCE:
-                self._flush()
+            if not len(self._seqs) % PASSAGES_AT_ONCE:
                 await anyio.lowlevel.checkpoint()
 
     def note_answered(self, seq: int) -> None:
@@ -93,20 +87,19 @@ class LineIndex:
         return self._seqs[passage], self._starts[passage], self._ends[passage]
 
     def search(self, question: str, upto: int) -> list[int]:
-        """The passages that clearly match. The best statement comes first."""
-        words = _question_words(question)
-        scores, shared, possible = self._score(words, 0, bisect_right(self._seqs, upto), similar=True)
-        enough = min(ENOUGH_SCORE, ENOUGH_SHARE * possible)
+        """The passages that clearly match. The best statement is first or second."""
+        terms, possible = self._weigh(_question_words(question), bisect_right(self._seqs, upto), similar=True)
         statements: dict[int, tuple[float, int]] = {}
-        telling, answered = [], []
-        for passage in sorted(passage for passage, score in scores.items() if score >= enough):
-            traits, size = self._traits[passage], self._sizes[passage]
-            if (rank := scores[passage] / (1 + LENGTH_PENALTY * size)) < enough:
-                continue
+        telling, answered, own_wording = [], [], hash(question.lower())
+        for passage, rank, shared in self._score(terms, min(ENOUGH_SCORE, ENOUGH_SHARE * possible)):
+            traits = self._traits[passage]
+            if self._wordings[passage] == own_wording:
+                traits |= _ASKS
             if not traits & _ASKS:
                 rank *= FIGURE_BONUS if traits & _HAS_FIGURE else 1
+                rank *= NOTHING_NEW_WEIGHT if self._sizes[passage] <= shared + bool(traits & _ANSWERED) else 1
                 statements[self._wordings[passage]] = rank, passage  # Of repeats, the last is kept.
-            elif size > shared[passage] + 1:  # The one more word may be the agent's name.
+            elif self._sizes[passage] > shared + 1:  # The one more word may be the agent's name.
                 telling.append((rank, passage))
             elif self._reply_to(passage) is not None:
                 answered.append((rank, passage))
@@ -114,24 +107,27 @@ class LineIndex:
         least = NEAR_BEST * ranked[0][0] if ranked else 0
         # A question can hold a fact, or lead to one. Each sort gets one place, so copies crowd nothing out.
         ranked += [max(sort, key=lambda each: each[0]) for sort in (telling, answered) if sort]
+        if ranked:
+            ranked.insert(0, ranked.pop(max(range(len(ranked)), key=lambda at: ranked[at][0])))
         return [passage for rank, passage in ranked if rank >= least]
 
     def sequels(self, match: int, text: str, upto: int) -> list[int]:
         """The later passages that answer or correct a match, given its text."""
         end = bisect_right(self._seqs, upto)
         found = [reply] if (reply := self._reply_to(match)) is not None and reply < end else []
-        scores, _, possible = self._score(keywords(text)[:MAX_KEYWORDS], match + 1, end, similar=False)
+        terms, possible = self._weigh(keywords(text)[:MAX_KEYWORDS], end, similar=False)
+        about_the_same = self._score(terms, max(ENOUGH_SCORE / 2, possible / 4), match + 1)
+        scores = {passage: score for passage, score, _ in about_the_same}
         for passage in sorted({*scores, *range(match + 1, min(match + 1 + REPLY_LINES, end))}, reverse=True):
-            traits, score = self._traits[passage], scores.get(passage, 0)
-            score /= 1 + LENGTH_PENALTY * self._sizes[passage]
-            if traits & _ASKS or self._wordings[passage] == self._wordings[match]:
+            traits = self._traits[passage]
+            is_copy = self._wordings[passage] == self._wordings[match]
+            if traits & _ASKS or is_copy or self._seqs[passage] == self._seqs[match]:
                 continue
             if traits & _CORRECTS:
                 same_speaker = self._speakers[passage] == self._speakers[match]
-                is_soon = passage - match <= (REPLY_LINES if same_speaker else 1)
-                if is_soon or score >= max(ENOUGH_SCORE / 2, possible / 4):
+                if passage in scores or passage == match + 1 or same_speaker:
                     found.append(passage)
-            elif score >= max(ENOUGH_SCORE, possible / 3) and self._seqs[passage] != self._seqs[match]:
+            elif scores.get(passage, 0) >= max(ENOUGH_SCORE, possible / 3):
                 found.append(passage)
         return found[:MAX_SEQUELS]
 
@@ -142,46 +138,49 @@ class LineIndex:
                     return later
         return None
 
-    def _score(
-        self, words: list[str], first: int, end: int, *, similar: bool
-    ) -> tuple[dict[int, float], dict[int, int], float]:
-        """For passages from `first` to before `end`: their scores, and how many of the words each has.
-
-        Also the score that a passage with all of the words would get.
-        """
-        self._flush()
-        scores, shared, possible = defaultdict[int, float](float), defaultdict[int, int](int), 0.0
+    def _weigh(self, words: list[str], end: int, *, similar: bool) -> tuple[list[_Term], float]:
+        """The words that any passage before `end` matches, and the score of one that had them all."""
+        terms, possible = [], 0.0
         for word in words:
-            exact = self._passages_with(f'"{word}"', end)
-            rarity = self._rarity(len(exact))
-            weights = {}
-            if similar and (query := _similar_to(word)):
-                near = self._passages_with(query, end)
-                weights = dict.fromkeys(near, SIMILAR_WORD_WEIGHT * min(rarity, self._rarity(len(near))))
-            weights |= dict.fromkeys(exact, rarity)
-            possible += rarity if exact else UNSEEN_WORD_WEIGHT
-            for passage, weight in weights.items():
-                if passage >= first:
-                    scores[passage] += weight
-                    shared[passage] += 1
-        return scores, shared, possible
+            own, *others = index_keys(word)
+            exact = self._postings.find(own, end)
+            rarity = self._rarity(exact.count)
+            possible += rarity if exact.count else UNSEEN_WORD_WEIGHT
+            term = [(rarity, exact)] if exact.count else []
+            if similar:
+                others += [index_keys(other)[0] for other in related(word)]
+                near = [hits for key in others if (hits := self._postings.find(key, end)).count]
+                if near:
+                    weight = SIMILAR_WORD_WEIGHT * min(rarity, self._rarity(sum(hits.count for hits in near)))
+                    term += [(weight, hits) for hits in near]
+            if term:
+                terms.append(term)
+        return terms, possible
+
+    def _score(self, terms: list[_Term], enough: float, first: int = 0) -> Iterator[tuple[int, float, int]]:
+        """Each passage from `first` on that scores enough, in order, with its score and count of terms."""
+        terms = sorted(terms, key=lambda term: -term[0][0])
+        candidates, left = set(), sum(term[0][0] for term in terms)
+        for term in terms:
+            if left < enough:
+                break  # The commoner words cannot make a match by themselves, so their hits are not listed.
+            left -= term[0][0]
+            for _, hits in term:
+                candidates.update(hits.latest(MAX_HITS))
+        for passage in sorted(candidates):
+            if passage >= first:
+                score, shared = 0.0, 0
+                for term in terms:
+                    for weight, hits in term:
+                        if passage in hits:
+                            score, shared = score + weight, shared + 1
+                            break
+                if (score := score / (1 + LENGTH_PENALTY * self._sizes[passage])) >= enough:
+                    yield passage, score, shared
 
     def _rarity(self, hits: int) -> float:
         # In a small room every word has few hits, and none of them is common yet.
-        return 1 - math.log(max(hits, 1)) / math.log(max(len(self._seqs), 2 * MAX_HITS))
-
-    def _passages_with(self, query: str, end: int) -> list[int]:
-        rows = self._db.execute(
-            "SELECT rowid FROM passages(?) WHERE rowid < ? ORDER BY rowid DESC LIMIT ?",
-            (query, end, MAX_HITS),
-        )
-        return [passage for (passage,) in rows]
-
-    def _flush(self) -> None:
-        if self._pending:
-            with self._db:
-                self._db.executemany("INSERT INTO passages (rowid, words) VALUES (?, ?)", self._pending)
-            self._pending.clear()
+        return 1 - math.log(max(hits, 1)) / math.log(max(len(self._seqs), 1000))
 
 
 def _passages(text: str) -> Iterator[tuple[int, int]]:
@@ -214,14 +213,3 @@ def _question_words(question: str) -> list[str]:
         question = f"{question[:PASSAGE_CHARACTERS]} {question[-PASSAGE_CHARACTERS:]}"
     words = keywords(question)
     return words if len(words) <= MAX_KEYWORDS else words[: MAX_KEYWORDS // 2] + words[-MAX_KEYWORDS // 2 :]
-
-
-def _similar_to(word: str) -> str:
-    """A query for words that mean much the same, or that begin alike, as a word's forms do in most languages.
-
-    Keywords hold no quotation mark, so quoting keeps them from being read as FTS5's syntax.
-    """
-    terms = [f'"{other}"' for other in related(word)]
-    if len(word) >= 4 and word.isalpha():
-        terms.append(f'"{word[: max(5 if word.isascii() else 4, len(word) - 3)]}"*')
-    return " OR ".join(terms)

@@ -61,9 +61,12 @@ class Recall:
         return [lines[passage] for passage in sorted(lines)]
 
     async def _fetch(self, index: LineIndex, passage: int, lines: dict[int, Message]) -> None:
-        if passage in lines or len(lines) >= MAX_LINES:
-            return
         seq, start, end = index.place(passage)
+        overlaps = any(
+            other == seq and since < end and start < to for other, since, to in map(index.place, lines)
+        )
+        if overlaps or len(lines) >= MAX_LINES:
+            return
         for fact in await self._store.read(self._room, seq - 1, 1):
             if isinstance(fact, Message):
                 text = "…" * (start > 0) + fact.text[start:end].strip() + "…" * (end < len(fact.text))

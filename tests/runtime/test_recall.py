@@ -102,3 +102,10 @@ def test_any_text_is_only_text(said, asked):
     said = said.encode(errors="replace").decode()
     lines = anyio.run(found, [f"sam: {said}", *SMALL_TALK, "lee: xylograph"], f"{asked} {said}")
     assert len(lines) <= MAX_LINES
+
+
+async def test_forms_of_a_word_and_words_of_like_meaning_match_and_lookalikes_do_not():
+    lines = [*SMALL_TALK, "sam: we baked two pies", "lee: the rubbish goes on Friday", "kim: take care"]
+    assert await found(lines, "who is baking a pie?") == ["we baked two pies"]
+    assert await found(lines, "when is the trash?") == ["the rubbish goes on Friday"]
+    assert await found(lines, "where is the car?") == []
