@@ -85,3 +85,9 @@ def test_short_prompts_still_share_a_pass(bench):
     bench.during[1] = lambda: [bench.ask(room, 20) for room in "abc"]
     bench.ask("z", 1)
     assert bench.finish(4)[1] == {"a": 20, "b": 20, "c": 20}
+
+
+def test_prompts_of_one_size_fill_their_passes(bench):
+    bench.during[1] = lambda: [bench.ask(room, 100) for room in "ab"]
+    bench.ask("z", 1)
+    assert bench.finish(3)[1:] == [{"a": 64}, {"a": 36, "b": 28}, {"b": 64}, {"b": 8}]

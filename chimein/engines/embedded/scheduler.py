@@ -1,6 +1,7 @@
 """The thread that owns the model: what runs next, and which caches stay in memory."""
 
 import gc
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -39,6 +40,8 @@ class Job:
     done: Callable[[Exception | None], None]
     cancelled: bool = False
     cache: Cache | None = None
+    size: int = 0
+    """How many tokens of its prompt no cache held."""
     produced: int = 0
     left_out: int = 0
 
@@ -46,7 +49,7 @@ class Job:
 class Scheduler:
     """Steps the most urgent jobs together. A step reads at most `step_tokens`, which bounds how long a
     cancellation or a live turn waits. The job with the least to read goes first, and a long prompt keeps
-    out of the steps that lead to another job's first word.
+    out of the steps that lead to a much shorter job's first word.
 
     Past `cache_bytes`, the idle caches that were used longest ago are dropped, and new jobs wait for
     running ones. One job always runs, however large.
@@ -136,15 +139,19 @@ class Scheduler:
             job: len(job.ids) - (len(job.cache.ids) if job.cache else self._source(job)[1]) for job in jobs
         }
         shares: dict[Job, int] = {}
-        budget, someone_waits = self._step_tokens, False
+        budget, shortest_waiting = self._step_tokens, math.inf
         for job in sorted(jobs, key=lambda job: (job.left_out < PATIENCE, unread[job])):
-            is_long = unread[job] > self._step_tokens
-            if not job.produced and (budget <= 0 or (is_long and someone_waits)):
+            if job.cache is None:
+                job.size = unread[job]
+            # Prompts of about the same size share steps, since taking turns would waste passes.
+            is_long = unread[job] > self._step_tokens and job.size > 2 * shortest_waiting
+            if not job.produced and (budget <= 0 or is_long):
                 job.left_out += 1
                 continue
             shares[job], job.left_out = min(unread[job], max(budget, 1)), 0
             budget -= shares[job]
-            someone_waits |= job.produced < FIRST_WORD_TOKENS
+            if job.produced < FIRST_WORD_TOKENS:
+                shortest_waiting = min(shortest_waiting, job.size)
         return shares
 
     def _lingered(self, shares: dict[Job, int]) -> bool:
