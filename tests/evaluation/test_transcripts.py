@@ -54,6 +54,7 @@ def rows(transcript):
         ),
         ("a.jsonl", json.dumps({"id": 7, "agent": "Ada", "messages": MESSAGES}) + "\r\n\r\n"),
         ("a.json", json.dumps(MESSAGES, indent=1)),
+        ("a.csv", CSV.replace(" ", "\xa0")),
         ("a.csv", CSV + "Total,,6.5,\n"),
         ("a.csv", CSV.replace("lee,", "Subtotal:,2,,\nlee,") + ",TOTAL,3\n"),
         ("a.log", "\ufeff" + "\n".join(map(json.dumps, MESSAGES))),
@@ -119,6 +120,7 @@ def test_a_date_may_be_written_in_many_ways(read, written):
             ["05/03/2026 09:00", "06/03/2026 09:00"],
             "2026-03-06 09:00",
         ),  # Unclear, but the pause is long anyway.
+        ([f"03/0{day}/2026 {time}" for day in "1234" for time in ("00:01", "23:59")], "2026-03-01 23:59"),
         (["14/03/26 23:59", "15/03/26 00:01"], "2026-03-15 00:01"),
         (["26/03/14 23:59", "26/03/15 00:01"], "2026-03-15 00:01"),
         (["2026/03/04 09:00", "2026/03/05 09:00"], "2026-03-05 09:00"),
@@ -135,6 +137,11 @@ def test_an_unclear_order_that_matters_must_be_given(read):
         times(read, *written)
     assert times(read, *written, dates="day-first")[0] == "2026-02-01 23:59"
     assert times(read, *written, dates="month-first")[0] == "2026-01-02 23:59"
+
+
+def test_a_spreadsheets_day_numbers_are_told_from_seconds(read):
+    assert times(read, "46095.9993055556", "46096.0006944444") == ["2026-03-14 23:59", "2026-03-15 00:01"]
+    assert times(read, "46095.5", "46140") == ["1970-01-01 12:48", "1970-01-01 12:49"]
 
 
 def test_the_date_and_the_time_may_have_a_column_each(read):

@@ -26,7 +26,7 @@ class Source:
     @cached_property
     def text(self) -> str:
         try:
-            return io.TextIOWrapper(io.BytesIO(self.load()), "utf-8-sig").read()
+            return io.TextIOWrapper(io.BytesIO(self.load()), "utf-8-sig").read().replace("\xa0", " ")
         except UnicodeDecodeError as error:
             raise InputError(f"{self.path} is not UTF-8 text. Save it as UTF-8 and try again.") from error
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import pairwise
+from statistics import median
 from typing import Literal, NamedTuple
 
 from dateutil import parser
@@ -17,6 +18,8 @@ DateOrder = Literal["day-first", "month-first", "year-first"]
 _HOUR, _DAY, _YEAR = 3600, 86400, 366 * 86400
 _LONG_PAUSE = 6 * _HOUR
 """The cues treat all longer pauses alike, so it does not matter whether one lasted a day or a month."""
+_TELLING_MIDNIGHTS = 3
+"""Talk that runs on through this many midnights is on following days, not by chance a month apart."""
 # Where each order has its year, month and day.
 _POSITIONS: dict[DateOrder, tuple[int, int, int]] = {
     "day-first": (2, 1, 0),
@@ -27,6 +30,7 @@ _IN_NUMBERS = re.compile(r"(?<![\d:])(\d{4}|\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\
 _MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _CLOCK = re.compile(r"\d\d?:\d\d")
 _MAX_LENGTH = 80
+_SPREADSHEET_1970 = 25569  # The number that spreadsheets give to 1 January 1970.
 
 
 class _Stamp(NamedTuple):
@@ -87,6 +91,7 @@ def _parse(text: str) -> float:
 
 def _seconds(stamps: Sequence[_Stamp], order: DateOrder) -> list[float]:
     times: list[float] = []
+    in_days = _is_in_days([stamp.seconds for stamp in stamps if stamp.kind == "seconds"])
     for stamp in stamps:
         at = stamp.seconds
         if stamp.numbers:
@@ -95,12 +100,20 @@ def _seconds(stamps: Sequence[_Stamp], order: DateOrder) -> list[float]:
                 at += datetime(year + 2000 if year < 100 else year, month, day, tzinfo=UTC).timestamp()
             except ValueError:
                 raise _unreadable(stamp.row, f"there is no such date, reading the file {order}") from None
+        elif in_days:
+            at = round((at - _SPREADSHEET_1970) * _DAY, 2)
         elif stamp.kind == "clock" and times:
             at += times[-1] // _DAY * _DAY
             if at < times[-1] - 2 * _HOUR:  # Midnight has passed. Less is a change of the clocks.
                 at += _DAY
         times.append(at)
     return times
+
+
+def _is_in_days(counts: Sequence[float]) -> bool:
+    """Whether these are a spreadsheet's day numbers of this century. As seconds, they would be too close."""
+    pauses = [abs(b - a) for a, b in pairwise(counts) if a != b]
+    return bool(pauses) and median(pauses) < 0.1 and all(36526 <= count < 73051 for count in counts)
 
 
 def _order(stamps: Sequence[Sequence[_Stamp]]) -> DateOrder:
@@ -124,13 +137,17 @@ def _order(stamps: Sequence[Sequence[_Stamp]]) -> DateOrder:
     rivals = [each for each in others if backwards[each] == backwards[best] and each != "year-first"]
     if best != "year-first" and rivals:
         later = (stamp for conversation in stamps for stamp in conversation[1:])
-        for stamp, one, other in zip(later, pauses[best], pauses[rivals[0]], strict=True):
-            if abs(one - other) > 1 and min(abs(one), abs(other)) < _LONG_PAUSE:
-                raise _unreadable(
-                    stamp.row,
-                    "nothing in the file shows whether the day or the month comes first, and that changes "
-                    "the pause before this message. Add --dates day-first or --dates month-first",
-                )
+        disputed = [
+            (stamp, abs(one) < abs(other))
+            for stamp, one, other in zip(later, pauses[best], pauses[rivals[0]], strict=True)
+            if abs(one - other) > 1 and min(abs(one), abs(other)) < _LONG_PAUSE
+        ]
+        if disputed and not (len(disputed) >= _TELLING_MIDNIGHTS and all(short for _, short in disputed)):
+            raise _unreadable(
+                disputed[0][0].row,
+                "nothing in the file shows whether the day or the month comes first, and that changes the "
+                "pause before this message. Add --dates day-first or --dates month-first",
+            )
     return best
 
 
