@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from chimein import parsers
 from chimein.engines.any_family import AnyFamily
 from chimein.engines.base import Emit, Request
 from chimein.engines.server_call import ServerCall
+from chimein.prompts.template import ToolSchema
 
 
 @dataclass(slots=True)
@@ -44,7 +46,9 @@ class ChatReply:
         """What this reply has shown about the template, if anything."""
         self._request = request
         self._family = family
-        self._emit = emit
+        self._pass_on = emit
+        self._answer: list[str] = []
+        """Where tools are offered, content waits here, since all of it may prove to be calls."""
         self._hold = hold
         self._parser: parsers.Parser | None = None
         self._held: list[str] = []
@@ -93,9 +97,20 @@ class ChatReply:
                 self._emit(parsers.Reasoning(event.text))
             elif self._answer_chunks_left >= 0:
                 self._emit(event)
+        answer = "".join(self._answer)
+        if unmarked := [] if self._calls else _unmarked_calls(answer, self._request.tools):
+            self._calls = unmarked
+        elif answer:
+            self._pass_on(parsers.Content(answer))
         for index, call in enumerate(self._calls):
             self._emit(self._call_event(index, call))
         return complete
+
+    def _emit(self, event: parsers.Event) -> None:
+        if self._request.tools and isinstance(event, parsers.Content):
+            self._answer.append(event.text)
+        else:
+            self._pass_on(event)
 
     def _take_reasoning(self, text: str) -> None:
         self._emit(parsers.Reasoning(text))
@@ -167,3 +182,25 @@ class ChatReply:
         if echo or call.fields:
             return ServerCall(index, id, call.name, arguments, call.fields, echo)
         return parsers.CallComplete(index, id, call.name, arguments)
+
+
+def _unmarked_calls(answer: str, tools: Sequence[ToolSchema]) -> list[_Call]:
+    """The calls in an answer that is nothing but their JSON.
+
+    SmolLM3 and Llama write them so, and servers strip a marker that is a special token, as Granite's is.
+    """
+    names = [tool.get("function", tool).get("name") for tool in tools]
+    try:
+        written = json.loads(answer.strip().removeprefix("```json").strip("`"))
+    except (ValueError, RecursionError):
+        return []
+    calls = []
+    for each in written if isinstance(written, list) else [written]:
+        match each:
+            case {"name": name, "arguments": dict(values)} | {"name": name, "parameters": dict(values)} if (
+                name in names
+            ):
+                calls.append(_Call(None, name=name, arguments=[json.dumps(values)]))
+            case _:
+                return []
+    return calls

@@ -212,6 +212,24 @@ async def test_parallel_calls_are_told_apart(model_server, calls):
     assert [(call.name, call.arguments) for call in found] == [("order", {"n": "a"}), ("order", {"n": "b"})]
 
 
+@pytest.mark.parametrize(
+    ("content", "calls"),
+    [
+        ('[{"name": "order", "arguments": {"n": 1}}]', 1),
+        ('<think>Hm.</think>```json\n{"name": "order", "parameters": {"n": 1}}\n```', 1),
+        ('{"name": "Sam", "arguments": {"n": 1}}', 0),
+        ('Never write {"name": "order", "arguments": {"n": 1}}', 0),
+        ("[]", 0),
+    ],
+)
+async def test_an_answer_that_is_only_a_calls_json_is_that_call(model_server, content, calls):
+    model_server.says(*content)
+    async with await open_engine(url=model_server.url) as engine:
+        parsed = await generate(engine, tools=TOOLS)
+    assert [(call.name, call.arguments) for call in parsed.tool_calls] == [("order", {"n": 1})] * calls
+    assert parsed.content == ("" if calls else content)
+
+
 async def test_a_call_that_groq_cannot_read_is_a_malformed_call(model_server):
     model_server.replies.append(error("Failed to call a function.", code="tool_use_failed"))
     async with await open_engine(url=model_server.url) as engine:
