@@ -38,7 +38,7 @@ _BEFORE = _OPENERS | _words(
     "hey hi hello yo hiya oi oh ugh well alright also and but good morning afternoon evening question q "
     "tell give show find help remind check checking double_check double-check confirm need want wanna like "
     "i'd id i'm im was wondering wonder curious to with if when a an are exact let's lets see say answer "
-    "result true out working_out kindly happen remember bill left this"
+    "result true out working_out kindly happen remember bill left this pay owe cost price"
 )
 _AFTER = _words("bill meal order check tab dinner price cost costs pay owe give gives evenly equally")
 _ASIDES = _words(
@@ -49,7 +49,7 @@ _ASIDES = _words(
 _MATHS = _words(
     "log ln sin cos tan exp sine cosine tangent logarithm binary hex hexadecimal octal base roman radians "
     "median mode variance deviation gcd lcm reciprocal inverse fraction ratio digits decimals places "
-    "significant nearest remainder compound including excluding incl excl net gross tax vat tip "
+    "choose significant nearest remainder compound including excluding incl excl net gross tax vat tip "
     "squares cubes roots halves doubles pairs dozens hundreds thousands millions billions lakhs crores"
 )
 _ADDING = _words("add_up_to come_to make makes together altogether total in_total")
@@ -197,7 +197,9 @@ def _is_padding(body: Sequence[Token], at: int) -> bool:
         return following in ("/", "*", "divide", "split")
     if token.text in ("a", "an"):  # In "2 a + 3" it would be algebra.
         return following in ("number", "fraction")
-    listed = ("the", "bill", "evenly", "equally", "together")
+    if token.kind == "discount":  # "$50 minus 20% discount"
+        return at >= 3 and body[at - 3].kind in ("-", "less")
+    listed = ("the", "my", "our", "these", "numbers", "bill", "evenly", "equally", "together")
     return (
         token.text in listed or token.kind == "each" or (token.text == ":" and body[at - 1].kind != "number")
     )

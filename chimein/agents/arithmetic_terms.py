@@ -103,7 +103,7 @@ def _unit(left: str | None, operator: str, right: str | None) -> str | None:
     if operator == "^" and named:
         raise DelegateError("I can't tell whether the power is of the number or of its unit.")
     if operator in ("+", "-", "mod"):
-        if len(named) > 1:
+        if len(named) > 1 or (left == "hours" and not right):  # "2 hours + 30" may mean minutes.
             raise DelegateError("I can't add or subtract amounts that are in different units.")
         return left or right
     if operator == "/":

@@ -32,8 +32,8 @@ _OPERATORS = {
     # Idioms come first, so that the "one" of "quick one" is not read as a number.
     "word": r"(?:quick|another|this|last|easy|hard|next) (?:one|sum)|one more|one sec|double[- ]check|"
     r"(?:comes?|works?|adds?) (?:out|up)? ?(?:to|at)|work(?:ing)? out|figure out|in (?:total|all)|"
-    r"(?:result|value|answer) (?:of|to|for)|off the top of your head|real quick|by the way|of us|"
-    r"thanks a lot",
+    r"(?:result|value|answer|cost) (?:of|to|for)|off the top of your head|real quick|by the way|of us|"
+    r"thanks a lot|\+\+",
     "what percent": rf"(?:is )?what {_PERCENT}|as an? {_PERCENT}(?= of)",
     "as percent": rf"(?:as an?|as|in|to an?|to) {_PERCENT}",
     "as decimal": r"(?:as an?|as|in) decimal",
@@ -61,7 +61,7 @@ _OPERATORS = {
     "double": rf"twice|double{_IT}",
     "triple": rf"triple{_IT}",
     "halve": rf"halve{_IT}|halved",
-    "sum": r"sum(?: of| up)?|total (?:of|up)|add (?:up|together)",
+    "sum": r"sum(?: of| up)?|total (?:of|up)|add (?:these |them |those )?(?:up|together)",
     "add": r"add",
     "multiply": rf"product of|multiply{_IT}",
     "difference": r"difference (?:between|of)",
@@ -88,7 +88,8 @@ _OPERATORS = {
     ")": r"[)\]]",
     ",": r",",
     "mark": r"[?.:;…—]+",
-    **{word: word for word in ("of", "on", "at", "and", "with", "by", "into", "to", "then")},
+    "at": r"at|@",
+    **{word: word for word in ("of", "on", "and", "with", "by", "into", "to", "then")},
 }
 _INSIDE_A_WORD = "(?<=[a-z])[a-z']"
 _OPERATOR = re.compile("|".join(f"({each})(?!{_INSIDE_A_WORD})" for each in _OPERATORS.values()))
@@ -128,11 +129,13 @@ _ROUNDING = re.compile(
     r"|to (\d\d?|one|two|three|four) ?(?:decimal places?|decimals?|places?|dp)\b"
 )
 _WORD = re.compile(r"[^\W\d_⁰¹²³⁴-⁹¼-¾]++(?:'[a-z]++)?|.")
-_IGNORED = str.maketrans({"’": "'", "\ufe0f": None} | dict.fromkeys('`"“”', " "))
+_EMOTICON = re.compile(r"(?<!\S)[:;=]-?[()dp](?!\S)")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_RESPELLED = _FULL_WIDTH | str.maketrans({"’": "'", "\ufe0f": None} | dict.fromkeys('`"“”', " "))
 
 
 def tokens_of(question: str) -> Iterator[Token]:
-    text = " ".join(question.lower().translate(_IGNORED).split())
+    text = " ".join(_EMOTICON.sub("", question.lower().translate(_RESPELLED)).split())
     text = re.sub(r"\bhalf (?=an? \w|the \w)", "half of ", text)
     at = 0
     while at < len(text):

@@ -120,7 +120,14 @@ REFUSALS = {
         *("average of 100,200,300", "sum of 90,100 and 110", "whats 555-1234", "10-5-24"),
     ],
     "dates, times": ["2024-01-15 - 2023-01-15", "12/25/2024 + 7", "5pm + 3", "3.11.7 + 1", "0x10 + 1"],
-    "unit": ["5 km + 300 m", "5m + 300k", "$15 an hour times 3 days", "20 m² x 3", "3 kg + 2 litres"],
+    "unit": [
+        "5 km + 300 m",
+        "5m + 300k",
+        "$15 an hour times 3 days",
+        "20 m² x 3",
+        "3 kg + 2 litres",
+        "2 hours + 30",
+    ],
     "put it plainly": [
         *("5 + 3 = 8 * 2", "2x - 3", "5!!", "12 by 4", "divide 3 into 12", "2.5 1/2 times 4", "12 25/24"),
         *("15% tip on 80 each", "15% tip on 80, what's the total?", "that minus 5 times 2", "add 15% of 80"),
