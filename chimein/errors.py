@@ -75,6 +75,12 @@ class ApprovalNeededError(ChimeinError):
         self.plan = plan
 
 
+def cause_of(error: BaseException) -> str:
+    """What people may be told of an error. The text of anyone else's exception could hold a secret."""
+    error = first_cause(error)
+    return str(error)[:2000] if isinstance(error, ChimeinError) else f"It raised {type(error).__name__}."
+
+
 def first_cause(error: BaseException) -> BaseException:
     """The error itself, out of the groups that tasks have wrapped it in."""
     return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from chimein.agents.delegate import Delegate
+from chimein.agents.replies import keeps_figures
 from chimein.errors import InputError
 from chimein.prompts.template import Thinking
 
@@ -30,7 +31,11 @@ class Agent:
     check_in_after: float | None = None
     """Seconds of quiet after which it may speak unasked."""
     prompt: str | None = None
-    """Replaces the built-in rules and examples, for a model that was trained on the protocol."""
+    """Replaces the built-in rules, for a model that was trained on the protocol."""
+    note: str = "One moment."
+    """What it says as the runtime hands a question to a delegate."""
+    check_telling: Callable[[str, str, str], bool] = keeps_figures
+    """Given the model's telling of a result, the result and the question: may people hear the telling?"""
     delegates_by_name: dict[str, Delegate] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -46,6 +51,7 @@ class Agent:
             "thinking must be true, false, low, medium or high": self.thinking
             not in (True, False, "low", "medium", "high"),
             "temperature cannot be negative": not self.temperature >= 0,
+            "note must be text": not isinstance(self.note, str) or self.note != well_formed(self.note),
             "max_tokens must be at least 1": self.max_tokens < 1,
             "check_in_after must be above 0": self.check_in_after is not None and not self.check_in_after > 0,
         }
@@ -54,6 +60,12 @@ class Agent:
         object.__setattr__(self, "aliases", tuple(self.aliases))
         object.__setattr__(self, "delegates", tuple(delegates))
         object.__setattr__(self, "delegates_by_name", by_name)
+
+    @property
+    def needs_router(self) -> bool:
+        """Whether a question that the model delegates could go more than one way."""
+        delegates = self.delegates_by_name.values()
+        return len(delegates) > 1 or any(delegate.side_effects for delegate in delegates)
 
 
 def check_name(what: str, name: object) -> None:

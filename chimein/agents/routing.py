@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -16,7 +17,8 @@ from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
 from chimein.agents.embedding import embed, unit
 from chimein.engines.threads import in_throwaway_thread
-from chimein.errors import InputError
+from chimein.errors import EngineError, InputError
+from chimein.log import log
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
 _Summary = tuple[str, str, tuple[str, ...], bool]
 
 ROUTER_MODEL = "sentence-transformers/all-MiniLM-L12-v2"
+CHAT_LINES = 4
+# An attempt to download the model can take a long time to fail, which each question must not wait for.
+LOAD_RETRY_SECONDS = 600
 
 # Descriptions are labels and questions are requests. Putting the one in the other's form brings them closer.
 _FRAMES = (
@@ -65,7 +70,20 @@ _ANY_QUESTION = _Bar(0.125, -0.125)
 _DELEGATED_QUESTION = _Bar(0.05, -0.2)
 _SIDE_EFFECTS = _Bar(0.25, 0.0, 0.05)
 
+_COMMON = frozenset(
+    re.findall(r"\w+", "the and what when wher who how did does was for you that this are can has have")
+)
+
 _limiter = anyio.lowlevel.RunVar[anyio.CapacityLimiter | None]("routing", None)
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """How close a question is to each delegate, to what a model does unaided, and to lines of the chat."""
+
+    scores: Mapping[str, float]
+    own_work: float = 0.0
+    chat: Mapping[str, float] = field(default_factory=dict)
 
 
 class Router:
@@ -86,6 +104,7 @@ class Router:
         model: str | None = None,
     ) -> None:
         self._descriptions = dict(descriptions)
+        self.next_load_attempt = -float("inf")
         self._examples = dict(examples or {})
         self._side_effects = frozenset(side_effects)
         self._model = model or os.environ.get("CHIMEIN_ROUTER_MODEL") or ROUTER_MODEL
@@ -104,9 +123,8 @@ class Router:
         """
         if not question.strip() or not self._descriptions:
             return None
-        scores, own_work = await anyio.to_thread.run_sync(
-            in_throwaway_thread, self._score, question, abandon_on_cancel=True, limiter=_one_at_a_time()
-        )
+        match = await self.match(question)
+        scores, own_work = dict(match.scores), match.own_work
         best = max(scores, key=scores.__getitem__)
         score = scores.pop(best)
         usual = _DELEGATED_QUESTION if delegated else _ANY_QUESTION
@@ -114,16 +132,27 @@ class Router:
         needed = (bar.score, own_work + bar.lead_over_own_work)
         return best if score >= max(*needed, max(scores.values(), default=0) + bar.lead_over_next) else None
 
+    async def match(self, question: str, chat: Sequence[str] = ()) -> Match:
+        return await anyio.to_thread.run_sync(
+            in_throwaway_thread, self._score, question, chat, abandon_on_cancel=True, limiter=_one_at_a_time()
+        )
+
     async def warm(self) -> None:
         """Load the model and read the descriptions now, so that the first question does not wait."""
         await self.route("Hello")
 
-    def _score(self, question: str) -> tuple[dict[str, float], float]:
+    def _score(self, question: str, chat: Sequence[str]) -> Match:
         asked = embed(self._model, [question])
         scores = {
             name: float(profile.match(asked)) - self._bias[name] for name, profile in self._profiles.items()
         }
-        return scores, float((asked @ _fixed(self._model, _OWN_WORK).T).max())
+        own_work = float((asked @ _fixed(self._model, _OWN_WORK).T).max())
+        # A line that holds the answer nearly always shares a word with the question, and embedding is slow.
+        asked_stems = stems(question)
+        shared = {line: len(asked_stems & stems(line)) for line in reversed(chat)}
+        lines = sorted(filter(shared.__getitem__, shared), key=lambda line: -shared[line])[:CHAT_LINES]
+        cosines = (asked @ embed(self._model, lines).T)[0].tolist() if lines else []
+        return Match(scores, own_work, dict(zip(lines, cosines, strict=True)))
 
     @cached_property
     def _profiles(self) -> dict[str, _Profile]:
@@ -169,6 +198,11 @@ class _Profile:
         return (score + score.maximum((questions @ self._examples.T).amax(dim=1))) / 2
 
 
+def stems(text: str) -> set[str]:
+    """The beginnings of its less common words."""
+    return {word[:4] for word in re.findall(r"\w{3,}", text[:2000].casefold())} - _COMMON
+
+
 def _one_at_a_time() -> anyio.CapacityLimiter:
     """Questions that wait for the model to load must not use up the threads that other work shares."""
     if (limiter := _limiter.get()) is None:
@@ -181,11 +215,24 @@ async def choose_delegate(agent: Agent, question: str) -> str | None:
     return await _router_for(agent).route(question, delegated=True)
 
 
+async def match_delegates(agent: Agent, question: str, chat: Sequence[str] = ()) -> Match:
+    """If the embedding model cannot be loaded, all the delegates match alike, and the model chooses."""
+    router = _router_for(agent)
+    if time.monotonic() >= router.next_load_attempt:
+        try:
+            return await router.match(question, chat)
+        except EngineError as error:
+            log.warning("routing_without_embeddings", because=str(error))
+            router.next_load_attempt = time.monotonic() + LOAD_RETRY_SECONDS
+    return Match(dict.fromkeys(agent.delegates_by_name, 0.15))
+
+
 async def warm_router(agent: Agent) -> None:
-    """Get ready to route for the agent. This does nothing if it has no choice to make."""
-    delegates = agent.delegates_by_name.values()
-    if len(delegates) > 1 or any(delegate.side_effects for delegate in delegates):
+    """Get ready to route for the agent, if it has delegates."""
+    if agent.needs_router:
         await _router_for(agent).warm()
+    elif agent.delegates:
+        await match_delegates(agent, "Hello")
 
 
 def _router_for(agent: Agent) -> Router:

@@ -36,6 +36,14 @@ def describe(event: Event, *, why: bool = False) -> str | None:
             lines.append(note(f"{event.agent} asks {event.to or 'for help'}: {event.question}"))
         case "result":
             return note(f"{event.to or 'routing'} {event.outcome}: {event.text}")
+        case "approval_request":
+            return note(f"{event.job} waits for approval from {' or '.join(event.approvers)}")
+        case "approval":
+            return note(f"{event.by} approved {event.job}")
+        case "delayed":
+            return spoken(event.agent, event.text, "yellow")
+        case "trimmed":
+            return note(f"older messages have left the prompt for now, because {event.cause}")
         case "interrupted":
             return note(
                 f"{event.agent} was cut off " + (f"after: {event.heard}" if event.heard else "unheard")

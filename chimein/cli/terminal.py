@@ -82,7 +82,7 @@ class Terminal:
                 self._print(note(self._reasoning.strip()))
             self._speech = self._reasoning = ""
         if lines := describe(event, why=self._why):
-            self._waiting = event.type not in ("response", "silence", "error", "summary")
+            self._waiting = event.type not in ("response", "silence", "error", "summary", "trimmed")
             self._print(lines)
 
     def _prompt(self) -> ANSI:

@@ -14,7 +14,8 @@ from chimein.config.document import Document
 from chimein.config.references import import_function, resolve_model
 from chimein.config.section import File, Names, Seconds, Section, ThinkingChoice
 from chimein.core.cues import load_weights
-from chimein.core.settings import Settings, VoiceSettings
+from chimein.core.settings import Settings
+from chimein.core.speech.settings import VoiceSettings
 
 DEFAULT_NAME = "Ada"
 # Keys whose text is handed to the operating system, which takes no NUL character.
@@ -45,6 +46,10 @@ class AgentConfig(Section):
     """Seconds of quiet after which it may speak unasked."""
     prompt: str | None = None
     """Replaces the built-in rules and examples, for a model that was trained on the protocol."""
+    note: str | None = None
+    """What it says as the runtime hands a question to a delegate."""
+    check_telling: str | None = None
+    """A `module:function` that says whether people may hear the model's telling of a result."""
 
 
 class VoiceConfig(Section):
@@ -85,6 +90,8 @@ class Config(File):
     agents: list[AgentConfig] = Field(default=[])
     decide: str | None = Field(default=None, examples=["blend", "model", "cues"])
     """Who decides whether to speak: `blend`, `model`, `cues`, or a policy as `module:function`."""
+    markers: bool | None = None
+    """Whether the model's own markers choose each action, as they always do under `decide: model`."""
     talkativeness: float | None = Field(default=None, ge=0, le=1)
     """From 0 (only when asked) to 1."""
     group: bool | None = None
@@ -105,7 +112,17 @@ class Config(File):
     """Lines by agents since a person spoke, after which they stop answering agents and bots."""
     check_ins_per_hour: int | None = None
     stale_after: Seconds | None = None
-    """Seconds after which a reopened room leaves an old message unanswered."""
+    """Seconds after which a question that met a restart or an outage is left unanswered."""
+    waits_for_model: bool | None = None
+    """Whether a question waits out an outage of the model. If not, it fails at once."""
+    max_wait: Seconds | None = None
+    """Seconds after which a question that is stuck in a flood of others is given up."""
+    approvers: Names | None = None
+    """The people who may approve anyone's action. An asker may always approve their own."""
+    approval_timeout: Seconds | None = None
+    """Seconds after which an action that nobody has approved is dropped."""
+    timezone: str | None = Field(default=None, examples=["Europe/Lisbon"])
+    """For the date and time that agents are told. By default, the machine's."""
     voice: VoiceConfig | None = None
 
     @classmethod
@@ -135,7 +152,10 @@ class Config(File):
             if agent.name.casefold() in (other.name.casefold() for other in agents):
                 raise self.document.error(f"two agents are named {agent.name!r}.", "agents", index)
             with self.document.blame("agents", index):
-                agents.append(Agent(**agent.given(*_keywords(Agent, but="delegates")), delegates=delegates))
+                options = agent.given(*_keywords(Agent, but="delegates"))
+                if agent.check_telling:
+                    options["check_telling"] = import_function(agent.check_telling, self._folder)
+                agents.append(Agent(**options, delegates=delegates))
         return agents or [default_agent()]
 
     def room_settings(self) -> dict[str, Any]:

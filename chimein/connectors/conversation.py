@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 
 from chimein.agents import Agent
 from chimein.connectors.network import Bot, Channel, Incoming, Network, pauses
-from chimein.connectors.replies import Replies
+from chimein.connectors.replies import said_in_channel
 from chimein.errors import InputError, RoomBusyError, RoomClosedError, SecondWriterError, StoreError
 from chimein.log import log
 from chimein.runtime.host import Runtime
@@ -109,13 +109,12 @@ class Conversation:
         return f"{who}2" if who.casefold() in names else who
 
     async def _relay(self, room: Room, events: Subscription) -> None:
-        replies = Replies(self._agents, private=self.channel.private)
         for pause in pauses():
             try:
                 async for event in events:
                     if event.type == "error":
                         self._log.warning("turn_failed", reason=event.text)
-                    if text := replies.to(event):
+                    if text := said_in_channel(event, self._agents):
                         self._sending = True
                         await self._network.send(self.channel.address, text)
                         self._sending = False

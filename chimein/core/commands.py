@@ -1,20 +1,26 @@
 """Commands: the slow work that the core asks its driver to do. The answers come back as inputs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
-from chimein.core.events import Delegation
+from chimein.agents.question import Question
+from chimein.core.events import Delegation, Event
 from chimein.engines.base import Request
 
 
 @dataclass(frozen=True, slots=True)
 class Think:
-    """Run the model. With `needs`, first score the markers, and stop unless speaking is that likely."""
+    """Take a turn with the model. With `needs`, stop unless it finds speaking at least that likely."""
 
     turn: int
     request: Request
     needs: float | None
+    question: Question | None = None
+    """If given, settle whether a delegate should get it before anything is written."""
+    look_up: tuple[str, int] | None = None
+    """Words to look for among the lines that have left the prompt, and the last `seq` of those lines."""
     tentative: bool = False
     """Whether the speaker may yet go on. It ends in an `Adopt` or a `Stop`."""
 
@@ -28,7 +34,7 @@ class Adopt:
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """Choose one of the agent's delegates for a question."""
+    """Choose one of the agent's delegates for a question that the model has written."""
 
     turn: int
     agent: Agent
@@ -41,6 +47,7 @@ class RunJob:
     delegate: Delegate
     conversation: tuple[tuple[str, str], ...]
     frames: tuple[str, ...] = ()
+    approved_plan: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,4 +81,14 @@ class Stop:
     work: "Think | Route | RunJob | Summarise"
 
 
-Command = Think | Adopt | Route | RunJob | Summarise | Warm | Prefill | Stop
+@dataclass(frozen=True, slots=True)
+class LogFault:
+    """Tell the operator of an exception that cost a turn."""
+
+    error: Exception
+
+
+Command = Think | Adopt | Route | RunJob | Summarise | Warm | Prefill | Stop | LogFault
+Output = Event | Command
+Outputs = Iterator[Output]
+"""What the parts of the core yield. They act only as this is read, so always read it to its end."""

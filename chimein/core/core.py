@@ -1,201 +1,217 @@
-"""The pure core of a room. It has no I/O, clock or task, so live rooms and scenarios drive the same logic."""
+"""The core of a room, and its one interface. Live rooms, scenarios and evaluation all drive it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from chimein.agents.agent import Agent
-from chimein.core.commands import Command, Stop, Summarise, Warm
-from chimein.core.events import Event, Fact, Message, Quiet, Result, Summary
+from chimein.core.attention import Attention
+from chimein.core.commands import Output, Outputs, Warm
+from chimein.core.compaction import Compaction
+from chimein.core.context import Context
+from chimein.core.events import Decision, Delegation, Fact, Message, Quiet, Response
 from chimein.core.floor import Floor
-from chimein.core.inputs import Input, JobEnded, JobProgressed, LineOpened, Summarised, TurnInput
-from chimein.core.jobs import Jobs
-from chimein.core.ledger import Ledger
+from chimein.core.inputs import Input, JobInput, Recounted, Summarised, TurnInput
+from chimein.core.jobs import CONVERSATION_LINES, Jobs
+from chimein.core.policy import model
 from chimein.core.settings import Settings
 from chimein.core.speech.control import VoiceControl
+from chimein.core.speech.inputs import LineOpened
 from chimein.core.state import State
-from chimein.engines.base import Engine, Priority, Request
-
-# If the history reaches this many times its budget, a summary that has not arrived is given up.
-MAX_BACKLOG = 4
-MIN_TAIL = 4
+from chimein.engines.base import Engine, Request
+from chimein.errors import InputError
 
 
 class Core:
-    """To drive it: give it messages (`hear`) and inputs (`handle`), then call `advance`. Store the facts
-    among what that returns before publishing its events or starting its effects. Call `advance` again by
-    `deadline`."""
+    """Give it messages (`hear`) and inputs (`handle`), and then call `advance`. Store the facts among what
+    that returns before publishing its events or running its commands. Call `advance` again by `deadline`.
+
+    `engine` is never called: only its size and habits are read. `epoch` is the real time at time 0.
+    """
 
     def __init__(
         self,
         room: str,
         agents: Sequence[Agent],
         settings: Settings,
-        context: int = Engine.context,
-        read_ahead_tokens: int = Engine.read_ahead_tokens,
+        engine: Engine | type[Engine] = Engine,
+        epoch: float = 0.0,
     ) -> None:
-        self.state = State(agents, settings, context)
-        self._read_ahead_tokens = read_ahead_tokens
-        self._settings = settings
-        self._ledger = Ledger(room, self.state, settings)
-        self._jobs = Jobs(self._ledger)
-        self._floor = Floor(self._ledger, self._jobs)
+        names = [agent.name for agent in agents]
+        if not names or len({name.casefold() for name in names}) < len(names):
+            raise InputError(f"A room needs at least one agent, each with a name of its own, not {names}.")
+        self.agents = list(agents)
+        self._state = State(names, settings, engine.context)
+        self._context = context = Context(room, self._state, settings, epoch)
+        markers = engine.scripted or settings.markers or settings.policy is model
+        self.by_markers = {agent.name: markers or agent.prompt is not None for agent in agents}
+        """For each agent, whether its model chooses each action itself, by writing a marker."""
+        attentions = [Attention(context, each, by_markers=self.by_markers[each.name]) for each in agents]
+        self._jobs = Jobs(context, dict(zip(names, agents, strict=True)))
+        self._floor = Floor(context, self._jobs, attentions)
+        self._compaction = Compaction(context)
         self._voice: VoiceControl | None = None
-        self._summarising: Summarise | None = None
-        self._summarised: Summarised | None = None
+        self._outputs: list[Output] = []
+        self._read_ahead_tokens = engine.read_ahead_tokens
+        self._read_upto = dict.fromkeys(names, 0)
+        """For each agent, the last `seq` that the engine has been shown."""
 
     def resume(self, facts: Iterable[Fact], now: float) -> None:
         """Replay the facts that follow the last summary's `upto`, and pick up where they end."""
-        self._ledger.now = now
-        for fact in facts:
-            self.state.apply(fact)
-        for seat in self.state.seats.values():
-            if seat.cursor is None:  # A newcomer does not answer again what its predecessors dealt with.
-                seat.deal_with(self.state.predecessors_upto)
-            for item in seat.inbox:
-                if now - item.fact.at > self._settings.stale_after and not isinstance(item.fact, Result):
-                    seat.dismiss(item, "too old to answer after a restart")
-        self._jobs.recover()
+        self._context.now = self._context.opened_at = now
+        self._state.replay(facts)
+        self._outputs += self._jobs.recover()
 
     def hear(self, message: Message) -> None:
-        """Take a message that the driver has numbered `state.seq + 1` and stored."""
-        self.state.apply(message)
+        """Take a message that the driver has numbered `next_seq` and stored."""
+        self._state.apply(message)
 
-    def handle(self, signal: Input, now: float) -> None:
-        self._ledger.now = now
-        match signal:
-            case _ if self._voice is None and isinstance(signal, TurnInput):
-                self._floor.handle(signal)
-            case JobProgressed():
-                self._jobs.progress(signal)
-            case JobEnded():
-                self._jobs.end(signal)
-            case Summarised():
-                if self._summarising and self._summarising.upto == signal.upto:
-                    self._summarised = signal
-            case _ if self._voice or isinstance(signal, LineOpened):
-                voice = self._voice or VoiceControl(self._ledger, self._floor)
-                voice.handle(signal)
-                self._voice = voice if voice.lines else None
+    def handle(self, sent: Input, now: float) -> None:
+        context = self._context
+        context.now = now
+        if isinstance(sent, TurnInput):
+            self._floor.receive(sent)
+            if self._voice is None:
+                self._outputs += self._floor.read()
+        elif isinstance(sent, JobInput):
+            self._outputs += self._jobs.handle(sent)
+        elif isinstance(sent, Summarised):
+            self._compaction.receive(sent)
+        elif isinstance(sent, Recounted):
+            said = Response(
+                *context.stamp(), agent=sent.agent, upto=self._state.seq, text=sent.text, by_model=False
+            )
+            self._outputs.append(context.record(said))
+        elif self._voice or isinstance(sent, LineOpened):
+            voice = self._voice or VoiceControl(context, self._floor, self.agents)
+            self._outputs += voice.handle(sent)
+            self._voice = voice if voice.lines else None
 
-    def advance(self, now: float) -> list[Event | Command]:
+    def advance(self, now: float) -> list[Output]:
         """Do whatever is due, and return everything decided since the last call, in order."""
-        self._ledger.now = now
-        self._jobs.expire()
-        for name, at in self._check_ins().items():
-            if at <= now:
-                seconds = round(now - (self.state.last_spoken_at or 0))
-                self._ledger.record(Quiet(*self._ledger.stamp(), agent=name, seconds=seconds))
-        self._give_up_late_summary()
-        self._compact()
-        (self._voice or self._floor).advance()
-        self._compact()  # The turns that have just ended may have been all that held a summary back.
-        for name, seat in self.state.seats.items():
-            if seat.unread_tokens >= self._read_ahead_tokens and not seat.inbox:
-                seat.unread_tokens = 0
-                self._ledger.outbox.append(Warm(name))
+        self._context.now = now
+        self._outputs += self._jobs.expire()
+        self._outputs += self._offer_check_ins()
+        self._outputs += self._compact()
+        while True:
+            self._outputs += self._voice.advance() if self._voice else self._take_turns()
+            revision = self._state.revision
+            self._outputs += self._compact()  # The turns that have just ended may have held a summary back.
+            if revision == self._state.revision or not self.backlog:
+                break
+        self._outputs += self._read_ahead()
         return self.drain()
 
-    def close(self, now: float) -> list[Event | Command]:
-        self._ledger.now = now
-        (self._voice or self._floor).close()
-        self._jobs.close()
+    def close(self, now: float) -> list[Output]:
+        self._context.now = now
+        self._outputs += (self._voice or self._floor).close()
+        self._outputs += self._jobs.close()
         return self.drain()
 
-    def drain(self) -> list[Event | Command]:
+    def drain(self) -> list[Output]:
         """What has been decided so far. Store it before numbering a message."""
-        outputs, self._ledger.outbox = self._ledger.outbox, []
+        outputs, self._outputs = self._outputs, []
+        for output in outputs:
+            if isinstance(output, Decision) and getattr(output, "by_model", False):
+                self._read_upto[output.agent] = output.seq
         return outputs
+
+    # Questions that a driver may ask
+
+    @property
+    def next_seq(self) -> int:
+        return self._state.seq + 1
 
     @property
     def deadline(self) -> float | None:
         """When time alone will next change something."""
-        times = [*self._jobs.deadlines, *self._check_ins().values()]
-        if self._voice and (at := self._voice.deadline) is not None:
-            times.append(at)
-        return min(times) if times else None
+        waiting = self._floor.waiting
+        times = [
+            *self._jobs.deadlines,
+            *self._check_ins().values(),
+            self._compaction.deadline,
+            self._voice.deadline if self._voice else None,
+            waiting.retry_at if waiting.paused else None,
+        ]
+        return min([at for at in times if at is not None], default=None)
 
     @property
     def backlog(self) -> int:
-        return max([len(seat.inbox) for seat in self.state.seats.values()])
+        return max([len(seat.inbox) for seat in self._state.seats.values()])
+
+    @property
+    def backlog_characters(self) -> int:
+        """The size of the messages that are waiting, with their images."""
+        waiting = {seq for seat in self._state.seats.values() for seq in seat.inbox}
+        facts = map(self._state.recent.__getitem__, waiting)
+        return sum(fact.size for fact in facts if isinstance(fact, Message))
 
     @property
     def idle(self) -> bool:
-        """Whether no turn or job is waiting or under way."""
-        return not self.backlog and not self.state.jobs and (self._voice is None or self._voice.idle)
+        """Whether no turn or job is due or under way. A job that waits for approval does not count."""
+        return not self.backlog and not self._jobs.busy and (self._voice is None or self._voice.idle)
+
+    @property
+    def open_jobs(self) -> list[Delegation]:
+        return list(self._state.jobs.values())
+
+    def conversation(self) -> tuple[tuple[str, str], ...]:
+        """The latest lines, as (speaker, text)."""
+        return self._state.conversation(last=CONVERSATION_LINES)
+
+    def check_approver(self, job: str, by: str) -> None:
+        if refusal := self._jobs.refusal(job, by):
+            raise refusal
 
     def unsettled(self) -> set[int]:
         """The messages, by `seq`, whose turns or jobs are not over."""
-        waiting = [item.origins for seat in self.state.seats.values() for item in seat.inbox]
-        return set().union(*waiting, *self._jobs.origins.values())
+        waiting = set[int]().union(*[seat.inbox for seat in self._state.seats.values()])
+        return waiting.union(*self._context.origins.values(), *self._jobs.origins.values())
 
     def prompt_ahead(self, agent: str, summarised: Summarised | None = None) -> Request:
         """How the agent's next prompt will begin, now or once a summary is in place."""
-        seat = self.state.seats[agent]
-        ahead = summarised or Summarised(self.state.summarised_upto, self.state.memory)
-        lines = [line for line in seat.lines if line.seq > ahead.upto]
-        return replace(
-            self._floor.request(seat, lines, ahead.memory, ahead.upto), priority=Priority.BACKGROUND
-        )
+        if summarised and summarised.memory is not None:
+            return self._floor.planners[agent].prompt_ahead(summarised.upto, summarised.memory)
+        return self._floor.planners[agent].prompt_ahead(self._state.summarised_upto, self._state.memory)
+
+    # The steps of `advance`
+
+    def _take_turns(self) -> Outputs:
+        """Some turns need no model and end at once, so this goes on until one has to wait."""
+        while True:
+            seq = self._state.seq
+            yield from self._floor.advance()
+            if self._floor.has_unread:
+                yield from self._floor.read()
+            elif self._floor.draft or seq == self._state.seq or not self.backlog:
+                return
+
+    def _compact(self) -> Outputs:
+        playing = self._voice.playing_seq if self._voice else None
+        return self._compaction.advance(between_turns=self._floor.draft is None, still_playing=playing)
+
+    def _read_ahead(self) -> Outputs:
+        """Show the engine the lines that got no turn, so that the next answer does not wait for them."""
+        state = self._state
+        for name, seat in state.seats.items():
+            if not seat.inbox and not self._floor.waiting.paused:
+                unread = range(max(self._read_upto[name], state.summarised_upto) + 1, state.seq + 1)
+                if sum([state.tokens.get(seq, 0) for seq in unread]) >= self._read_ahead_tokens:
+                    self._read_upto[name] = state.seq
+                    yield Warm(name)
+
+    def _offer_check_ins(self) -> Outputs:
+        context = self._context
+        for name, at in self._check_ins().items():
+            if at <= context.now:
+                seconds = round(context.now - (self._state.activity.last_spoken_at or 0))
+                yield context.record(Quiet(*context.stamp(), agent=name, seconds=seconds))
 
     def _check_ins(self) -> dict[str, float]:
-        """Each agent gets one turn in a quiet spell, within the hourly budget."""
-        state, budget = self.state, self._settings.check_ins_per_hour
+        """When each agent is due its one turn in this quiet spell, within the hourly budget."""
+        activity, budget = self._state.activity, self._context.settings.check_ins_per_hour
         due = {}
-        for name, seat in state.seats.items():
-            wait = seat.agent.check_in_after
-            if (
-                wait
-                and budget
-                and state.last_spoken_at is not None
-                and name not in state.quiet_offered_to
-                and self.idle
-            ):
-                allowed_at = seat.check_ins[-budget] + 3600 if len(seat.check_ins) >= budget else 0
-                due[name] = max(state.last_spoken_at + wait, allowed_at)
+        for agent in self.agents:
+            wait, last = agent.check_in_after, activity.last_spoken_at
+            if wait and budget and last is not None and agent.name not in activity.checked_in and self.idle:
+                earlier = [at for name, at in activity.check_ins if name == agent.name]
+                due[agent.name] = max(last + wait, earlier[-budget] + 3600 if len(earlier) >= budget else 0)
         return due
-
-    def _give_up_late_summary(self) -> None:
-        state, work = self.state, self._summarising
-        if work and self._floor.draft is None and state.tail_tokens > MAX_BACKLOG * state.history_tokens:
-            self._summarised = self._summarised or Summarised(work.upto, state.memory)
-
-    def _compact(self) -> None:
-        state, work = self.state, self._summarising
-        if work is None:
-            if state.tail_tokens > state.history_tokens and (upto := self._cut()):
-                frames = state.frames(last=self._settings.max_frames, upto=upto)
-                self._summarising = Summarise(upto, state.memory, state.conversation(upto=upto), frames)
-                self._ledger.outbox.append(self._summarising)
-        elif self._floor.draft is None and (done := self._summarised):
-            running = tuple(state.jobs.values())
-            self._ledger.outbox.append(Stop(work))
-            self._ledger.record(
-                Summary(
-                    *self._ledger.stamp(),
-                    upto=done.upto,
-                    memory=done.memory,
-                    standing=state.standing(done.upto),
-                    running=running,
-                )
-            )
-            self._summarising = self._summarised = None
-            self._compact()
-
-    def _cut(self) -> int:
-        """The last `seq` to summarise. Half the budget stays, and all that an agent has yet to see."""
-        state = self.state
-        unseen = min(
-            (seat.inbox[0].fact.seq for seat in state.seats.values() if seat.inbox), default=state.seq
-        )
-        if self._voice and (reply := self._voice.reply) and reply.fact:
-            unseen = min(unseen, reply.fact.seq)  # People may yet hear only a part of it.
-        upto, left = 0, state.tail_tokens
-        for fact, tokens in list(state.tail)[:-MIN_TAIL]:
-            if (
-                fact.seq >= unseen
-                or left <= state.history_tokens // 2
-                or state.tail_tokens - left > state.history_tokens
-            ):
-                break
-            upto, left = fact.seq, left - tokens
-        return upto

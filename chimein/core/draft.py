@@ -1,13 +1,14 @@
 """A turn in progress, and the rules for what people may hear of it so far."""
 
-import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from chimein.actions import DELEGATION_SPELLINGS, Action
-from chimein.agents.figures import figures
+from chimein.actions import DELEGATION_SPELLINGS, RESPONSE, Action
+from chimein.agents.replies import Tidier
+from chimein.core.attention import Attention, Batch
 from chimein.core.commands import Route, Think
 from chimein.core.events import Result
-from chimein.core.seat import Batch, Seat
+from chimein.core.prompt import told_plainly
 from chimein.parsers import ActionParser
 
 
@@ -15,21 +16,36 @@ from chimein.parsers import ActionParser
 class Draft:
     """Never stored: after a crash, the turn is taken again."""
 
-    seat: Seat
+    attention: Attention
     batch: Batch
-    work: Think | Route
+    work: Think | Route | None
+    """None if the turn needs no model, and consists of `words`."""
+    tidier: Tidier
+    words: str = ""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """More fields for the response."""
     restarts: int = 0
-    skipped_lines: int = 0
-    """How many of the oldest lines were left out to make the prompt fit."""
+    hidden_upto: int = 0
+    """The lines up to this `seq` were left out to make the prompt fit."""
     insisted: bool = False
+    holds_speech: bool = False
+    """Whether the reply has to be checked whole before anyone hears it."""
     p_model: float | None = None
-    parser: ActionParser = field(default_factory=ActionParser)
     reasoned: bool = False
-    written: str = ""
-    """The model's output so far, markers and all."""
     streamed: str = ""
-    held: str = ""
-    action: Action | None = None
+    note: str = ""
+    """What the agent says as it delegates."""
+    _parser: ActionParser = field(default_factory=ActionParser)
+    _written: str = ""
+    _parsed: str = ""
+
+    @property
+    def agent(self) -> str:
+        return self.attention.agent.name
+
+    @property
+    def asker(self) -> str:
+        return self.batch.lead.speaker
 
     @property
     def result(self) -> Result | None:
@@ -43,49 +59,44 @@ class Draft:
     @property
     def delegating(self) -> bool:
         """Whether the note is over, and the model has gone on to the question."""
-        return any(marker in self.written for marker in DELEGATION_SPELLINGS)
+        return any(marker in self._written for marker in DELEGATION_SPELLINGS)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether nothing that the model may still write could matter."""
+        return self._parser.settled is False or (self.tidier.stopped and not self.attention.by_markers)
 
     def feed(self, content: str) -> str:
-        """Take model output, and return the speech to stream now. Speech cannot be taken back, so it is
-        held while it may yet prove to be a repeat, or to garble a result."""
-        self.written += content
-        self.held += self.parser.feed(content)
-        if not self.streamed and (self._figures_matter() or self._may_be_an_echo()):
-            return ""
-        speech, self.held = self.held, ""
+        """Take model output, and return the speech to stream now. Speech cannot be taken back."""
+        # A plain prompt asks for no marker, and the parser streams nothing until it has had one.
+        is_first = not self._written.strip() and bool(content.strip())
+        if is_first and not self.attention.by_markers and not content.lstrip().startswith("<"):
+            self._parser.feed(RESPONSE + " ")
+        self._written += content
+        self._parsed += (parsed := self._parser.feed(content))
+        self.tidier.feed(parsed)
+        speech = "" if self.holds_speech else self.tidier.text[len(self.streamed) :]
         self.streamed += speech
         return speech
 
-    def is_repeat(self, text: str) -> bool:
-        return not self.streamed and not self.batch.lead.wants_answer and text in self.seat.replies
-
     def tells_result(self, text: str) -> bool:
-        """Whether `text` is more than the question again, with the result's figure and no made-up one."""
-        if not self.result or not self._figures_matter():
-            return bool(self.streamed) or text.casefold() not in self._question_echoes()
-        said = figures(text)
-        answers = figures(re.split("[=≈]", self.result.text)[-1]) or figures(self.result.text)
-        answers = answers - figures(self.result.question) or answers
-        # The question is the model's own, so after a failure it vouches for nothing.
-        known = figures(f"{self.result.text} {self.result.question * self.result.ok} {self.result.asker}")
-        return said <= known and bool(said & answers or not self.result.ok)
-
-    def _figures_matter(self) -> bool:
-        """A failure counts too, since a small model may cover it with a figure of its own."""
+        """Whether people may hear `text` in place of the result that this turn is for, if it is for one."""
         result = self.result
-        return (
-            result is not None
-            and result.outcome != "declined"
-            and (not result.ok or bool(figures(result.text)))
-        )
+        if result is None or not self.holds_speech or result.outcome == "declined":
+            return True
+        check, told = self.attention.agent.check_telling, told_plainly(result)
+        if result.ok:
+            return check(text, told, f"{result.asker} {result.question}")
+        # A failure has no figure that must be passed on. The question's figures may be the model's own.
+        return check(text, "", f"{result.asker} {told}")
 
-    def _may_be_an_echo(self) -> bool:
-        if not self.batch.lead.wants_answer:
-            return any(old.startswith(self.held) for old in self.seat.replies)
-        return any(echo.startswith(self.held.casefold()) for echo in self._question_echoes())
+    def naming_everyone(self, text: str) -> str:
+        """People who share a job each need to know that its result is for them."""
+        askers = (self.asker, *self.result.also_for) if self.result and self.result.also_for else ()
+        unnamed = [name for name in askers if name.casefold() not in text.casefold()]
+        return f"{' and '.join(unnamed)}, {text}" if unnamed else text
 
-    def _question_echoes(self) -> tuple[str, ...]:
-        """What a small model may say in place of a result."""
-        if (result := self.result) is None or not result.ok:
-            return ()
-        return result.question.casefold(), f"{result.asker}, {result.question}".casefold()
+    def finish(self) -> Action:
+        action = self._parser.finish()
+        self.tidier.feed(action.text[len(self._parsed) :], final=True)
+        return replace(action, text=self.tidier.text)

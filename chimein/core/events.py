@@ -3,12 +3,15 @@
 The fields of facts are the journal's format: add one only with a default, and never rename one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-Outcome = Literal["answered", "declined", "failed", "crashed", "timeout", "cancelled", "unknown"]
+Outcome = Literal["answered", "declined", "failed", "crashed", "timeout", "cancelled", "expired", "unknown"]
+
+# Stored so that a room can resume, and of no use to its readers.
+_INTERNAL_FIELDS = {"plan", "statuses", "activity"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +23,7 @@ class _Event:
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON shape that the command line and other programs see."""
-        fields: dict[str, Any] = _EVENT.dump_python(self, mode="json")  # type: ignore[arg-type]
+        fields: dict[str, Any] = _EVENT.dump_python(self, mode="json", exclude=_INTERNAL_FIELDS)  # type: ignore[arg-type]
         if not self.seq:
             del fields["seq"]
         if isinstance(self, Message):
@@ -47,6 +50,10 @@ class Message(_Event):
     aloud: bool = False
     """Whether it was spoken, on a voice line."""
 
+    @property
+    def size(self) -> int:
+        return len(self.text) + sum(map(len, self.frames))
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Quiet(_Event):
@@ -64,6 +71,10 @@ class Decision(_Event):
     agent: str
     upto: int
     """The turn dealt with every event up to this `seq`."""
+    asker: str = ""
+    """Whom it answers, if anyone."""
+    answers: tuple[str, ...] = ()
+    """The ids of the messages that it answers."""
     p_speak: float | None = None
     reasons: tuple[str, ...] = ()
 
@@ -85,6 +96,12 @@ class Response(Decision):
     text: str
     cut: bool = False
     """Whether the token limit, an error or a shutdown ended it early."""
+    by_model: bool = True
+    """False if these are a delegate's words or the runtime's own."""
+    asks_about: str | None = None
+    """The job for which it asks approval."""
+    joins: str | None = None
+    """The running job whose result will serve this asker too."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -96,8 +113,34 @@ class Delegation(Decision):
     question: str
     to: str | None
     job: str
-    asker: str
     depth: int = 1
+    for_bot: bool = False
+    """Whether the asker is a bot or another agent, and so cannot approve the job."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ApprovalRequest(_Event):
+    """A job will not do `action` until one of `approvers` agrees. The agent asks them in its next turn."""
+
+    type: Literal["approval_request"] = "approval_request"
+    job: str
+    agent: str
+    to: str
+    asker: str
+    action: str
+    approvers: tuple[str, ...]
+    expires: float
+    plan: str | None = None
+    """What a delegate that stopped halfway needs in order to go on."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Approval(_Event):
+    """Someone approved a job's action, so it runs now."""
+
+    type: Literal["approval"] = "approval"
+    job: str
+    by: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -115,6 +158,12 @@ class Result(_Event):
     asker: str
     depth: int = 1
     media: tuple[str, ...] = ()
+    answers: tuple[str, ...] = ()
+    for_bot: bool = False
+    also_for: tuple[str, ...] = ()
+    """Other people who asked the same thing while it ran."""
+    unapproved: bool = False
+    """Whether it ended while it was still waiting for approval."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -147,6 +196,57 @@ class Error(_Event):
     text: str
     agent: str | None = None
     upto: int = 0
+    asker: str = ""
+    """The person whose question went unanswered, if there is one."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Delayed(_Event):
+    """The model is unavailable, so the question at `upto` waits. `text` says so to its asker."""
+
+    type: Literal["delayed"] = "delayed"
+    agent: str
+    asker: str
+    upto: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trimmed(_Event):
+    """The lines up to `upto` have left the prompt ahead of their summary. Look-ups still find them."""
+
+    type: Literal["trimmed"] = "trimmed"
+    upto: int
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class JobStatus:
+    """What has happened to an open job since its delegation."""
+
+    request: ApprovalRequest | None = None
+    """What it is waiting to have approved."""
+    asked_at: int = 0
+    """The `seq` of the response that put that request to people, or 0 until they have heard it."""
+    approved: bool = False
+    also_for: tuple[str, ...] = ()
+    also_answers: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class Activity:
+    """Who has spoken and when, which has to outlast the lines that a summary replaces."""
+
+    first_speaker: str | None = None
+    group_since: int = 0
+    """The `seq` at which a second person first spoke, or 0 if none has."""
+    last_spoken_at: float | None = None
+    agent_run: int = 0
+    """Lines by agents since a person spoke."""
+    checked_in: tuple[str, ...] = ()
+    """The agents that have had their turn in the current quiet spell."""
+    check_ins: tuple[tuple[str, float], ...] = ()
+    """The last hour's, as (agent, time)."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -159,6 +259,8 @@ class Summary(_Event):
     standing: tuple[str, ...] = ()
     """Requests that go on applying, word for word."""
     running: tuple[Delegation, ...] = ()
+    statuses: dict[str, JobStatus] = field(default_factory=dict, hash=False)
+    activity: Activity | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -222,7 +324,10 @@ class Halt(_Event):
     agent: str
 
 
-Fact = Message | Quiet | Silence | Response | Delegation | Result | Interrupted | Unheard | Error | Summary
+Speech = Message | Response | Delegation
+Heard = Speech | Result | ApprovalRequest | Quiet
+"""The facts that can give an agent a turn."""
+Fact = Heard | Silence | Approval | Interrupted | Unheard | Error | Delayed | Trimmed | Summary
 Event = Fact | Delta | Reasoning | Progress | Phrase | Pause | Resume | Halt
 
 FACT: TypeAdapter[Fact] = TypeAdapter(Annotated[Fact, Field(discriminator="type")])

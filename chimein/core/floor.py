@@ -1,307 +1,379 @@
 """Turns. One agent holds the floor at a time, and each turn ends in one recorded outcome."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import dropwhile
+from itertools import count
 from typing import Any
 
-from chimein.actions import RESPONSE, Action, ActionKind
-from chimein.core import prompt
-from chimein.core.commands import Route, Stop, Think
+from chimein.actions import Action, ActionKind
+from chimein.agents.replies import Tidier, has_figures
+from chimein.core import outcomes
+from chimein.core.attention import TOLD_TO_STOP, Attention, Batch
+from chimein.core.commands import Adopt, LogFault, Outputs, Route, Stop, Think
+from chimein.core.context import Context
+from chimein.core.cues.consent import Consent
 from chimein.core.draft import Draft
-from chimein.core.events import Delegation, Delta, Error, Quiet, Reasoning, Response, Result, Silence
-from chimein.core.inputs import Failed, Finished, Generated, Routed, Scored, TurnInput
+from chimein.core.events import ApprovalRequest, Delta, Message, Reasoning, Result, Speech
+from chimein.core.inputs import Failed, Finished, Generated, Passed, Routed, Scored, TurnInput, Unavailable
 from chimein.core.jobs import Jobs
-from chimein.core.ledger import Ledger
-from chimein.core.policy import AskModel
-from chimein.core.seat import TOLD_TO_STOP, Batch, Seat
-from chimein.engines.base import Request
-from chimein.prompts.escaping import clip, defuse_markers, quote
+from chimein.core.planning import Planner
+from chimein.core.speech.matching import same_turn
+from chimein.core.waiting import Waiting
+from chimein.errors import cause_of
+from chimein.prompts.escaping import quote
+
+NOT_DONE = "OK, I have not done that."
+ASK_AGAIN = "If you want something different, ask me again in full."
+UNREADABLE = "The message could not be read."
+REFUSED = "refused an action"
+NO_LONGER_WAITING = "the action is no longer waiting"
 
 
 class Floor:
-    def __init__(self, ledger: Ledger, jobs: Jobs) -> None:
+    """`advance` starts turns, `receive` queues what the model sends, and `read` acts on that. In text these
+    follow each other at once. On a voice line, reading waits until people have finished talking."""
+
+    def __init__(self, context: Context, jobs: Jobs, attentions: Sequence[Attention]) -> None:
         self.draft: Draft | None = None
-        self.start: Callable[[Think], Think] | None = None
-        """If set, it starts each turn, and may give back the same work already under way."""
-        self._ledger = ledger
+        self.prepared: Think | None = None
+        """A turn started before its question has ended. It is adopted if the real turn asks the same."""
+        self.waiting = Waiting(context)
+        self.planners = {each.agent.name: Planner(context, each) for each in attentions}
+        self._context = context
         self._jobs = jobs
-        self._turns = 0
+        self._attentions = attentions
+        self._turns = count(1)
+        self._unread: list[TurnInput] = []  # Bounded by a turn's token limit.
 
     @property
-    def work(self) -> Think | Route | None:
-        return self.draft.work if self.draft else None
-
-    def advance(self, *, may_begin: bool = True) -> None:
-        """Settle the silences, drop a draft that is out of date, and give a free floor to an agent."""
+    def has_unread(self) -> bool:
         draft = self.draft
-        waiting = [
-            (seat, batch)
-            for seat in self._ledger.state.seats.values()
-            if (draft is None or seat is not draft.seat) and (batch := self._wanted_batch(seat))
-        ]
+        return draft is not None and (
+            draft.work is None or any(i.turn == draft.work.turn for i in self._unread)
+        )
+
+    def advance(self, *, may_begin: bool = True) -> Outputs:
+        """Record the silences, drop a draft that is out of date, and give a free floor to an agent."""
+        draft, seq = self.draft, None
+        free = [each for each in self._attentions if draft is None or each is not draft.attention]
+        # Each fact may change what another agent makes of its inbox.
+        while seq != (seq := self._context.state.seq):
+            for attention in free:
+                if attention.seat.inbox:
+                    yield from self._settle_without_turn(attention)
+                    yield from self.waiting.review(attention)
         if not may_begin:
             return
-        if draft is None and waiting:
-            self._begin(*min(waiting, key=precedence))
-        elif (
-            draft
-            and self._may_restart(draft)
-            and (batch := self._next_batch(draft.seat))
-            and batch.upto > draft.batch.upto
-        ):
-            self._release(draft)
-            self._begin(draft.seat, batch, restarts=draft.restarts + 1)
+        if draft is None:
+            if ready := [(each, batch) for each in free if each.seat.inbox and (batch := each.next_batch())]:
+                yield from self._begin(*min(ready, key=_precedence))
+        elif self._may_restart(draft):
+            batch = draft.attention.next_batch()
+            if (
+                batch
+                and batch.upto > draft.batch.upto
+                and batch.lead.verdict
+                and not batch.lead.needs_own_turn
+            ):
+                yield from self._release()
+                yield from self._begin(draft.attention, batch, restarts=draft.restarts + 1)
 
-    def handle(self, signal: TurnInput) -> None:
-        draft = self.draft
-        if draft is None or draft.work.turn != signal.turn:
-            return  # Cancelling can lose the race, so inputs from old turns still arrive.
-        match signal:
-            case Scored():
-                draft.p_model = signal.p_speak
-            case Generated(reasoning=True):
-                draft.reasoned = True
-                self._send(Reasoning, draft.seat, signal.text)
-            case Generated():
-                self._send(Delta, draft.seat, draft.feed(signal.text))
-                if draft.parser.settled is False:
-                    self._finish(draft, complete=True)
-            case Finished():
-                self._finish(draft, complete=signal.complete)
-            case Failed(overflow=True) if not draft.streamed and isinstance(draft.work, Think):
-                self._shorten(draft, signal.error)
-            case Failed():
-                self._fail(draft, signal.error)
-            case Routed():
-                self._delegate(draft, signal.to)
+    def receive(self, sent: TurnInput) -> None:
+        """Cancelling can lose the race, so inputs from old turns still arrive."""
+        if any(work and work.turn == sent.turn for work in (self.draft and self.draft.work, self.prepared)):
+            self._unread.append(sent)
 
-    def close(self) -> None:
+    def read(self) -> Outputs:
+        if (draft := self.draft) is None:
+            return
+        if draft.work is None:
+            yield from self._release()
+            yield from outcomes.respond(self._context, draft, draft.words, by_model=False)
+            return
+        work, unread = draft.work, self._unread
+        self._unread = [sent for sent in unread if sent.turn != work.turn]
+        for sent in unread:
+            if self.draft is draft and sent.turn == draft.work.turn:
+                yield from self._act_on(draft, sent)
+
+    def close(self) -> Outputs:
         """Keep what people have heard of a reply. One that had not begun is given after reopening."""
         if (draft := self.draft) and draft.streamed:
-            self._respond(draft, draft.streamed, cut=True)
+            yield from self._respond(draft, draft.streamed, cut=True)
             if draft.delegating:  # The note has promised an answer.
-                self._report(draft.seat, "The turn was cut off before its job could start.", draft.batch.upto)
+                text = "The turn was cut off before its job could start."
+                yield outcomes.error(self._context, draft.attention, draft.batch, text)
 
-    def abandon(self) -> None:
-        """End the turn where it is, because someone has told the agent to stop."""
+    def abandon(self) -> Outputs:
+        """End the turn where it is, because its asker has told the agent to stop."""
         if (draft := self.draft) and draft.streamed:
-            self._respond(draft, draft.streamed, cut=True)
+            yield from self._respond(draft, draft.streamed, cut=True)
         elif draft:
-            self._ledger.record(
-                Silence(*self._ledger.stamp(), **self._conclude(draft, ""), cause=TOLD_TO_STOP)
-            )
+            yield from self._release()
+            yield from outcomes.keep_silent(self._context, draft, TOLD_TO_STOP, by_model=False)
 
-    def plan(self, seat: Seat, batch: Batch, skipped: int = 0, insist: bool = False) -> Think:
-        """What the model is asked in a turn."""
-        state, verdict = self._ledger.state, batch.lead.verdict
-        lines = [*seat.lines, *[item.line for item in batch.items]][skipped:] + [prompt.INSIST] * insist
-        start, needs = ("", verdict.needs) if isinstance(verdict, AskModel) else (RESPONSE, None)
-        self._turns += 1
-        return Think(
-            self._turns, self.request(seat, lines, state.memory, state.summarised_upto, start), needs
-        )
+    def preview(self, messages: Sequence[Message]) -> tuple[Think, bool] | None:
+        """The turn that these messages would start, and whether it would need the model."""
+        turns = [(each, batch) for each in self._attentions if (batch := each.preview(messages))]
+        attention, batch = min(turns, key=lambda turn: (turn[1].lead.verdict is False, _precedence(turn)))
+        if batch.lead.needs_own_turn:
+            return None
+        return self.planners[attention.agent.name].think(
+            next(self._turns), batch
+        ), batch.lead.verdict is not False
 
-    def request(
-        self, seat: Seat, lines: list[prompt.Line], memory: Sequence[str], cut: int, start: str = ""
-    ) -> Request:
-        agent = seat.agent
-        if not memory:  # Where older lines were dropped: many templates refuse to begin with the assistant.
-            lines = list(dropwhile(lambda line: line.role == "assistant", lines))
-        return Request(
-            seat.prompter.messages((*memory, *self._ledger.state.standing(cut)), lines),
-            # Each summary starts a new cache, which can be filled while the old one still serves.
-            key=f"{self._ledger.room}\n{agent.name}\n{cut}",
-            start=start,
-            max_tokens=agent.max_tokens,
-            temperature=agent.temperature,
-            thinking=agent.thinking,
-        )
+    def prepare(self, think: Think | None) -> Outputs:
+        """Start a turn from `preview` ahead of time, in place of any other."""
+        if (old := self.prepared) is not None:
+            self._unread = [sent for sent in self._unread if sent.turn != old.turn]
+            yield Stop(old)
+        self.prepared = think and replace(think, tentative=True)
+        if self.prepared:
+            yield self.prepared
 
     # Starting a turn
 
-    def _next_batch(self, seat: Seat) -> Batch | None:
-        if self._ledger.state.agent_run >= self._ledger.settings.max_agent_run:
-            for item in seat.inbox:
-                if item.from_machine:
-                    seat.dismiss(item, "too many turns between agents")
-        while True:
-            try:
-                return seat.next_batch()
-            except Exception as error:  # The user's policy raised, and that item now counts as unwanted.
-                self._report(seat, f"The policy failed: {error!r}", seat.cursor or 0)
-
-    def _wanted_batch(self, seat: Seat) -> Batch | None:
-        """The seat's next batch if it needs the model. Otherwise its silence is recorded here."""
-        batch = self._next_batch(seat) if seat.inbox else None
-        if batch is None or batch.lead.verdict is not False:
-            return batch
-        cause = batch.lead.cause or batch.lead.cue.reasons[0]
-        self._ledger.record(Silence(*self._ledger.stamp(), **_decision(seat, batch), cause=cause))
-        return None
+    def _settle_without_turn(self, attention: Attention) -> Outputs:
+        """Deal with whatever at the front of the inbox needs neither the model nor speech."""
+        context = self._context
+        while attention.seat.inbox and (batch := attention.next_batch()):
+            lead = batch.lead
+            request, consent = lead.consent or (lead.fact, None)
+            if lead.fault:
+                yield from self._contain(attention, batch, lead.fault)
+            elif (
+                isinstance(request, ApprovalRequest) and context.state.status(request.job).request != request
+            ):
+                lead.dismiss(NO_LONGER_WAITING)
+                yield outcomes.pass_over(context, attention, batch)
+            elif isinstance(request, ApprovalRequest) and consent in (Consent.NO, Consent.CHANGED):
+                lead.dismiss(REFUSED)
+                self._jobs.add_origins(request.job, outcomes.origins(context, batch))
+                yield outcomes.pass_over(context, attention, batch)
+                text = NOT_DONE if consent is Consent.NO else f"{NOT_DONE} {ASK_AGAIN}"
+                yield from self._jobs.end(request.job, "cancelled", text)
+            elif lead.verdict is False:
+                yield outcomes.pass_over(context, attention, batch)
+            else:
+                return
 
     def _may_restart(self, draft: Draft) -> bool:
         return (
-            len(draft.seat.inbox) > len(draft.batch.items)
+            len(draft.attention.seat.inbox) > len(draft.batch.items)
             and not draft.streamed
             and isinstance(draft.work, Think)
-            and draft.restarts < self._ledger.settings.max_restarts
+            and draft.restarts < self._context.settings.max_restarts
         )
 
-    def _begin(
-        self, seat: Seat, batch: Batch, *, restarts: int = 0, skipped: int = 0, insist: bool = False
-    ) -> None:
-        think = self.plan(seat, batch, skipped, insist)
-        if self.start:
-            think = self.start(think)
-        else:
-            self._ledger.outbox.append(think)
-        self.draft = Draft(seat, batch, think, restarts, skipped, insist)
-
-    def _shorten(self, draft: Draft, error: str) -> None:
-        """Try again without the older half of what comes before the question."""
-        before_lead = len(draft.seat.lines) + draft.batch.items.index(draft.batch.lead)
-        if draft.skipped_lines >= before_lead:
-            self._fail(draft, f"The message is too long for the model. {error}")
+    def _begin(self, attention: Attention, batch: Batch, **retry: Any) -> Outputs:
+        lead, planner = batch.lead, self.planners[attention.agent.name]
+        draft = Draft(attention, batch, None, self._tidier(attention, batch), **retry)
+        request, consent = lead.consent or (lead.fact, None)
+        if isinstance(request, ApprovalRequest) and consent is Consent.YES:
+            yield from self._jobs.approve(request.job, lead.speaker, outcomes.origins(self._context, batch))
+            draft.words = attention.agent.note
+        elif isinstance(request, ApprovalRequest) and consent is Consent.NOT_ALLOWED:
+            draft.words = planner.naming_approvers(request)
+        elif isinstance(request, ApprovalRequest):
+            draft.words, draft.extras = planner.asking_approval(request), {"asks_about": request.job}
+        elif draft.result and (planner.needs_no_model(draft.result) or self._can_read_out_instead(draft)):
+            draft.words = planner.in_own_words(draft.result)
+        elif self.waiting.paused:
             return
-        skipped = (draft.skipped_lines + before_lead + 1) // 2
-        self._release(draft)
-        self._begin(draft.seat, draft.batch, restarts=draft.restarts, skipped=skipped, insist=draft.insisted)
+        else:
+            try:
+                think = planner.think(next(self._turns), batch, draft.hidden_upto, insist=draft.insisted)
+            except Exception as fault:
+                yield from self._contain(attention, batch, fault)
+                return
+            if self.prepared and same_turn(self.prepared, think):
+                draft.work, self.prepared = self.prepared, None
+                yield Adopt(draft.work)
+            else:
+                yield from self.prepare(None)
+                draft.work = think
+                yield think
+            result = draft.result
+            # After a failure, a small model may cover it with a figure of its own.
+            is_checked = (
+                result and result.outcome != "declined" and (not result.ok or has_figures(result.text))
+            )
+            draft.holds_speech = bool(is_checked or (result and result.also_for))
+        self.draft = draft
+
+    def _can_read_out_instead(self, draft: Draft) -> bool:
+        return self.waiting.paused and draft.result is not None and draft.result.outcome != "declined"
+
+    def _tidier(self, attention: Attention, batch: Batch) -> Tidier:
+        lead = batch.lead
+        asked = lead.fact.text if isinstance(lead.fact, Message) else ""
+        return Tidier(
+            attention.names,
+            lead.speaker,
+            attention.people(),
+            echoes=[lead.fact.question if isinstance(lead.fact, Result) else asked],
+            repeats=() if lead.wants_answer else attention.last_replies(3),
+        )
+
+    def _contain(self, attention: Attention, batch: Batch, fault: Exception) -> Outputs:
+        """An exception costs the one turn."""
+        yield LogFault(fault)
+        yield outcomes.error(
+            self._context, attention, batch, f"{batch.lead.cause or UNREADABLE} {cause_of(fault)}"
+        )
+
+    def _again(self, draft: Draft, **changes: Any) -> Outputs:
+        yield from self._release()
+        retry = {"restarts": draft.restarts, "hidden_upto": draft.hidden_upto, "insisted": draft.insisted}
+        yield from self._begin(draft.attention, draft.batch, **retry | changes)
 
     # Ending a turn
 
-    def _finish(self, draft: Draft, *, complete: bool) -> None:
-        action = draft.action = draft.parser.finish()
+    def _act_on(self, draft: Draft, sent: TurnInput) -> Outputs:
+        context = self._context
+        if not isinstance(sent, Unavailable | Routed | Passed):
+            self.waiting.model_answered()
+        match sent:
+            case Scored():
+                draft.p_model = sent.p_speak
+            case Generated(reasoning=True):
+                draft.reasoned = True
+                yield Reasoning(context.room, context.now, agent=draft.agent, text=sent.text)
+            case Generated():
+                if speech := draft.feed(sent.text):
+                    yield Delta(context.room, context.now, agent=draft.agent, text=speech)
+                if draft.is_over:
+                    yield from self._finish(draft, complete=True)
+            case Finished():
+                yield from self._finish(draft, complete=sent.complete)
+            case Passed():
+                yield from self._release()
+                yield from outcomes.keep_silent(
+                    context, draft, sent.cause, by_model=draft.attention.by_markers
+                )
+            case Routed():
+                if isinstance(draft.work, Think):
+                    agent = draft.attention.agent
+                    draft.note = "" if agent.delegates_by_name[sent.to or ""].needs_approval else agent.note
+                yield from self._delegate(draft, sent.to, sent.question)
+            case Unavailable() if self._can_wait(draft):
+                self.waiting.model_failed(sent)
+                yield from self._release()
+            case Failed(overflow=True) if not draft.streamed and isinstance(draft.work, Think):
+                yield from self._shorten(draft, sent.error)
+            case Failed() | Unavailable():
+                yield from self._fail(draft, sent.error)
+
+    def _can_wait(self, draft: Draft) -> bool:
+        is_owed = isinstance(draft.batch.lead.fact, Speech | Result)  # Nobody is waiting for a check-in.
+        return self._context.settings.waits_for_model and is_owed and not draft.streamed
+
+    def _shorten(self, draft: Draft, error: str) -> Outputs:
+        """Try again without the older half of what comes before the question."""
+        state = self._context.state
+        hidden = max(draft.hidden_upto, state.hidden_upto)
+        if before := [seq for seq in state.recent if hidden < seq < draft.batch.lead.fact.seq]:
+            yield from self._again(draft, hidden_upto=before[(len(before) - 1) // 2])
+        else:
+            yield from self._fail(draft, f"The message is too long for the model. {error}")
+
+    def _finish(self, draft: Draft, *, complete: bool) -> Outputs:
+        action = draft.finish()
         if not complete and not action.text:
             doing = "while it was still thinking" if draft.reasoned else "before it said anything"
-            self._fail(draft, f"The model ran out of tokens {doing}.")
-        elif action.action is ActionKind.DELEGATE:
-            self._consider_delegating(draft, action, complete)
+            yield from self._fail(draft, f"The model ran out of tokens {doing}.")
+        elif action.action is ActionKind.DELEGATE and (draft.attention.by_markers or not draft.result):
+            yield from self._consider_delegating(draft, action, complete)
         elif not action.text and draft.must_answer:
-            self._insist(draft, "gave an empty reply" if action.spoke else "would not answer")
-        elif not action.spoke:
-            self._keep_silent(
-                draft, "the model chose silence" if action.raw.strip() else "the model wrote nothing"
+            yield from self._insist(draft, "gave an empty reply" if action.spoke else "would not answer")
+        elif not action.text:
+            chosen = (
+                "the model chose silence"
+                if action.raw.strip() and not action.spoke
+                else "the model wrote nothing"
             )
-        elif draft.is_repeat(action.text):
-            self._keep_silent(draft, "it would only repeat itself")
+            yield from self._release()
+            yield from outcomes.keep_silent(self._context, draft, draft.tidier.dropped_because or chosen)
         elif not draft.tells_result(action.text):
-            self._read_out(draft)
+            yield from self._read_out(draft)
         else:
-            self._respond(draft, action.text, cut=not complete)
+            yield from self._respond(draft, draft.naming_everyone(action.text), cut=not complete)
 
-    def _insist(self, draft: Draft, problem: str) -> None:
-        """Chat servers and reasoning models cannot be forced to speak, so they are asked once more."""
+    def _insist(self, draft: Draft, problem: str) -> Outputs:
+        """A model cannot always be forced to speak, so it is asked once more."""
         if draft.result and draft.result.outcome != "declined":
-            self._read_out(draft)
+            yield from self._read_out(draft)
         elif draft.insisted:
-            self._fail(draft, f"{draft.seat.agent.name} was asked, but the model {problem}.")
+            yield from self._fail(draft, f"{draft.agent} was asked, but the model {problem}.")
         else:
-            self._release(draft)
-            self._begin(
-                draft.seat, draft.batch, restarts=draft.restarts, skipped=draft.skipped_lines, insist=True
-            )
+            yield from self._again(draft, insisted=True)
 
-    def _consider_delegating(self, draft: Draft, action: Action, complete: bool) -> None:
-        agent, result, lead = draft.seat.agent, draft.result, draft.batch.lead.fact
+    def _consider_delegating(self, draft: Draft, action: Action, complete: bool) -> Outputs:
+        """The model has written a delegation's marker."""
+        agent, result, lead = draft.attention.agent, draft.result, draft.batch.lead.fact
         # The question goes into the agent's own line, where a person's markers would count as its own.
-        asked = result.question if result else "" if isinstance(lead, Quiet) else quote(lead.text)
-        question, note = action.delegated_question or asked, action.text
-        if result and result.outcome != "declined" and not (note and draft.tells_result(note)):
-            note = _in_own_words(result)  # The result in hand is told before the next is sought.
+        asked = result.question if result else quote(lead.text) if isinstance(lead, Speech) else ""
+        question, draft.note = action.delegated_question or asked, action.text
+        if result and result.outcome != "declined" and not (draft.note and draft.tells_result(draft.note)):
+            # The result in hand is told before the next is sought.
+            draft.note = self.planners[draft.agent].in_own_words(result)
         if not complete:
-            self._fail(draft, "The model ran out of tokens in the middle of a delegation.")
-        elif result and (question == result.question or result.depth >= self._ledger.settings.max_depth):
-            self._read_out(draft)
-        elif self._jobs.join(agent.name, draft.batch.lead.speaker, question, draft.batch.origins):
-            self._respond(draft, note)
+            yield from self._fail(draft, "The model ran out of tokens in the middle of a delegation.")
+        elif result and (result.depth >= self._context.settings.max_depth or repeats_job(question, result)):
+            yield from self._read_out(draft)
+        elif agent.needs_router:
+            assert draft.work is not None
+            yield Stop(draft.work)
+            draft.work = Route(next(self._turns), agent, question)
+            yield draft.work
         else:
-            draft.action = replace(action, text=note, delegated_question=question)
-            delegates = list(agent.delegates_by_name.values())
-            if len(delegates) > 1 or any(delegate.side_effects for delegate in delegates):
-                self._ledger.outbox.append(Stop(draft.work))
-                self._turns += 1
-                draft.work = Route(self._turns, agent, question)
-                self._ledger.outbox.append(draft.work)
-            else:
-                self._delegate(draft, delegates[0].name if delegates else None)
+            yield from self._delegate(draft, next(iter(agent.delegates_by_name), None), question)
 
-    def _delegate(self, draft: Draft, to: str | None) -> None:
-        assert draft.action is not None
-        fields = self._conclude(draft, draft.action.text)
-        stamp = self._ledger.stamp()
-        delegation = Delegation(
-            *stamp,
-            **fields,
-            text=draft.action.text,
-            question=draft.action.delegated_question or "",
-            to=to,
-            job=f"job-{stamp[2]}",
-            asker=draft.batch.lead.speaker,
-            depth=draft.result.depth + 1 if draft.result else 1,
-        )
-        self._jobs.start(delegation, draft.batch.origins)
+    def _delegate(self, draft: Draft, to: str | None, question: str) -> Outputs:
+        if job := self._jobs.shareable(draft.agent, draft.asker, question):
+            self._jobs.add_origins(job, outcomes.origins(self._context, draft.batch))
+            yield from self._respond(draft, draft.note, joins=job, by_model=draft.attention.by_markers)
+        else:
+            yield from self._release()
+            yield from outcomes.delegate(self._context, self._jobs, draft, to, question)
 
-    def _respond(self, draft: Draft, text: str, *, cut: bool = False) -> None:
-        fields = self._conclude(draft, text)
-        self._ledger.record(
-            Response(*self._ledger.stamp(), **fields, text=text, cut=cut), draft.batch.origins
-        )
-
-    def _keep_silent(self, draft: Draft, cause: str) -> None:
-        fields = self._conclude(draft, "")
-        self._ledger.record(Silence(*self._ledger.stamp(), **fields, cause=cause, by_model=True))
-
-    def _read_out(self, draft: Draft) -> None:
+    def _read_out(self, draft: Draft) -> Outputs:
         """The model has failed to pass a result on, so people get the delegate's own words."""
         assert draft.result is not None
-        self._respond(draft, f"{draft.streamed} {_in_own_words(draft.result)}".strip())
+        words = self.planners[draft.agent].in_own_words(draft.result)
+        yield from self._respond(draft, f"{draft.streamed} {words}".strip(), by_model=False)
 
-    def _fail(self, draft: Draft, error: str) -> None:
-        draft.skipped_lines = 0  # Forgetting them did not help.
-        if draft.result and draft.result.outcome != "declined":
-            self._read_out(draft)
+    def _fail(self, draft: Draft, error: str) -> Outputs:
+        draft.hidden_upto = 0  # Leaving those lines out did not help.
+        is_read_out = draft.result is not None and draft.result.outcome != "declined"
+        if is_read_out:
+            yield from self._read_out(draft)
         elif draft.streamed:
-            self._respond(draft, draft.streamed, cut=True)
+            yield from self._respond(draft, draft.streamed, cut=True)
         else:
-            self._release(draft)
-        self._report(draft.seat, error, draft.batch.upto)
+            yield from self._release()
+        was_answered = is_read_out or bool(draft.streamed)
+        yield outcomes.error(self._context, draft.attention, draft.batch, error, was_answered=was_answered)
 
-    def _report(self, seat: Seat, error: str, upto: int) -> None:
-        self._ledger.record(Error(*self._ledger.stamp(), text=error, agent=seat.agent.name, upto=upto))
+    def _respond(self, draft: Draft, text: str, **details: Any) -> Outputs:
+        yield from self._release()
+        yield from outcomes.respond(self._context, draft, text, **details)
 
-    def _conclude(self, draft: Draft, speech: str) -> dict[str, Any]:
-        """Stream the rest of the speech, free the floor, and give the fields that all decisions share."""
-        self._send(Delta, draft.seat, speech[len(draft.streamed) :])
-        self._release(draft)
-        del draft.seat.lines[: draft.skipped_lines]
-        fields = _decision(draft.seat, draft.batch)
-        if draft.p_model is not None:
-            fields["reasons"] += (f"the model gave speaking {draft.p_model:.0%}",)
-        return fields
-
-    def _release(self, draft: Draft) -> None:
-        self._ledger.outbox.append(Stop(draft.work))
-        self.draft = None
-
-    def _send(self, kind: type[Delta | Reasoning], seat: Seat, text: str) -> None:
-        if text:
-            self._ledger.outbox.append(
-                kind(self._ledger.room, self._ledger.now, agent=seat.agent.name, text=text)
-            )
+    def _release(self) -> Outputs:
+        work, self.draft = self.draft and self.draft.work, None
+        if work:
+            self._unread = [sent for sent in self._unread if sent.turn != work.turn]
+            yield Stop(work)
 
 
-def precedence(waiting: tuple[Seat, Batch]) -> tuple[int, bool, float]:
+def repeats_job(question: str, result: Result) -> bool:
+    """A small model may pass on the question again, or the result itself, as if someone had asked it."""
+    return question == result.question or question.casefold().strip(" .") == result.text.casefold().strip(
+        " ."
+    )
+
+
+def _precedence(turn: tuple[Attention, Batch]) -> tuple[int, bool, float]:
     """The oldest item goes first. For one item, the agent that was addressed, and then the keenest."""
-    seat, batch = waiting
-    return batch.lead.fact.seq, not batch.lead.cue.direct, -batch.lead.cue.p - seat.talkativeness
-
-
-def _in_own_words(result: Result) -> str:
-    text = clip(prompt.told_plainly(result), prompt.MAX_RESULT_CHARACTERS)
-    return defuse_markers(text).strip() or f"{result.to} gave no answer."
-
-
-def _decision(seat: Seat, batch: Batch) -> dict[str, Any]:
-    cue = batch.lead.cue
-    return {"agent": seat.agent.name, "upto": batch.upto, "p_speak": round(cue.p, 4), "reasons": cue.reasons}
+    attention, batch = turn
+    return batch.lead.fact.seq, not batch.lead.cue.direct, -batch.lead.cue.p - attention.talkativeness

@@ -6,12 +6,21 @@ Each names its turn or job, because an input can still arrive after its work was
 from dataclasses import dataclass
 
 from chimein.core.events import Outcome
+from chimein.core.speech.inputs import VoiceInput
 
 
 @dataclass(frozen=True, slots=True)
 class Scored:
     turn: int
     p_speak: float
+
+
+@dataclass(frozen=True, slots=True)
+class Passed:
+    """The line is not the agent's to answer, so nothing will be written."""
+
+    turn: int
+    cause: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +44,19 @@ class Failed:
 
 
 @dataclass(frozen=True, slots=True)
+class Unavailable:
+    """The model cannot be reached just now, so the turn is worth trying again."""
+
+    turn: int
+    error: str
+    retry_after: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Routed:
     turn: int
     to: str | None
+    question: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,62 +78,37 @@ class JobEnded:
 
 
 @dataclass(frozen=True, slots=True)
+class JobPaused:
+    """A job has stopped before an action that needs approval."""
+
+    job: str
+    action: str
+    plan: str
+
+
+@dataclass(frozen=True, slots=True)
+class Approved:
+    """A program vouches that the person `by` approves a waiting job."""
+
+    job: str
+    by: str
+
+
+@dataclass(frozen=True, slots=True)
+class Recounted:
+    """A transcript shows that the agent said this, so it counts as said."""
+
+    agent: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Summarised:
     upto: int
-    memory: tuple[str, ...]
+    memory: tuple[str, ...] | None
+    """None if the summary failed."""
 
 
-@dataclass(frozen=True, slots=True)
-class LineOpened:
-    """Something now listens to the room and plays its replies."""
-
-    reports_playback: bool = False
-    can_pause: bool = True
-    eager: bool = False
-    """Whether to draft from partial transcripts too."""
-
-
-@dataclass(frozen=True, slots=True)
-class LineClosed:
-    line: LineOpened
-
-
-@dataclass(frozen=True, slots=True)
-class SpeechStarted:
-    speaker: str
-
-
-@dataclass(frozen=True, slots=True)
-class SpeechStopped:
-    speaker: str
-
-
-@dataclass(frozen=True, slots=True)
-class Transcript:
-    """The words since the speaker's last final transcript."""
-
-    speaker: str
-    text: str
-    final: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Played:
-    """How far a phrase has got, in `words` where they are known and otherwise as a `share` of its audio."""
-
-    phrase: int
-    share: float = 1.0
-    words: int | None = None
-
-
-SpeechInput = SpeechStarted | SpeechStopped | Transcript
-VoiceInput = LineOpened | LineClosed | SpeechInput | Played
-TurnInput = Scored | Generated | Finished | Failed | Routed
-Input = TurnInput | JobProgressed | JobEnded | Summarised | VoiceInput
-
-
-def supersedes(new: Input, old: Input) -> bool:
-    """Whether `old` need not be handled, with `new` straight after it."""
-    if isinstance(new, Transcript) and isinstance(old, Transcript):
-        return new.speaker == old.speaker and not old.final and bool(new.text)
-    return False
+TurnInput = Scored | Passed | Generated | Finished | Failed | Unavailable | Routed
+JobInput = JobProgressed | JobPaused | Approved | JobEnded
+Input = TurnInput | JobInput | Recounted | Summarised | VoiceInput

@@ -1,107 +1,194 @@
-"""The life of jobs: each starts from a delegation and ends in exactly one result."""
+"""The life of jobs: each starts from a delegation, may wait for approval, and ends in exactly one result."""
 
+from collections.abc import Mapping
+
+from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
-from chimein.core.commands import RunJob, Stop
-from chimein.core.events import Delegation, Progress, Result
-from chimein.core.inputs import JobEnded, JobProgressed
-from chimein.core.ledger import Ledger
-from chimein.core.state import NO_ORIGINS
+from chimein.core.commands import Outputs, RunJob, Stop
+from chimein.core.context import NO_ORIGINS, Context, Origins
+from chimein.core.events import Approval, ApprovalRequest, Delegation, Outcome, Progress, Result
+from chimein.core.inputs import Approved, JobEnded, JobInput, JobPaused, JobProgressed
+from chimein.errors import InputError
 
 CONVERSATION_LINES = 20
 FRAMES = 8
+MAX_WAITING = 32
+# People must be shown the whole of what they approve, and will not read more than this.
+MAX_ACTION_CHARACTERS = 2000
 
 
 class Jobs:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, context: Context, agents: Mapping[str, Agent]) -> None:
+        self.origins: dict[str, Origins] = {}
+        self._context = context
+        self._agents = agents
         self._running: dict[str, tuple[RunJob, float]] = {}
-        self.origins: dict[str, frozenset[int]] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._running)
 
     @property
     def deadlines(self) -> list[float]:
-        return [deadline for _, deadline in self._running.values()]
+        return [at for _, at in self._running.values()] + [each.expires for each in self.waiting()]
 
-    def start(self, delegation: Delegation, origins: frozenset[int]) -> None:
-        self._ledger.record(delegation, origins)
-        self.origins[delegation.job] = origins
-        if (delegate := self._delegate(delegation)) is None:
-            self.end(JobEnded(delegation.job, "declined", "No delegate suits this question."))
-        elif len(self._running) >= self._ledger.settings.max_jobs:
-            self.end(JobEnded(delegation.job, "failed", "Too many jobs are running. Ask again later."))
+    def waiting(self) -> list[ApprovalRequest]:
+        return [status.request for status in self._context.state.statuses.values() if status.request]
+
+    def start(self, job: Delegation, origins: Origins) -> Outputs:
+        yield self._context.record(job, origins)
+        self.origins[job.job] = origins
+        if (delegate := self._delegate(job)) and delegate.needs_approval:
+            yield from self._ask_approval(job, job.question, None)
         else:
-            self._run(delegation, delegate)
+            yield from self._run(job)
 
-    def join(self, agent: str, asker: str, question: str, origins: frozenset[int]) -> bool:
-        """If the same question is still running, let its result serve this asker too."""
-        for job in self._ledger.state.jobs.values():
-            delegate = self._delegate(job)
-            shareable = job.asker == asker or not (delegate and delegate.is_personal)
-            if job.agent == agent and shareable and _gist(job.question) == _gist(question):
-                self.origins[job.job] = self.origins.get(job.job, NO_ORIGINS) | origins
-                return True
-        return False
+    def shareable(self, agent: str, asker: str, question: str) -> str | None:
+        """A running job for the same question, whose result can serve this asker too."""
+        for run, _ in self._running.values():
+            job = run.delegation
+            may_share = job.asker == asker or not run.delegate.is_personal
+            if job.agent == agent and may_share and _gist(job.question) == _gist(question):
+                return job.job
+        return None
 
-    def progress(self, news: JobProgressed) -> None:
-        if news.job in self._running:
-            self._ledger.outbox.append(
-                Progress(self._ledger.room, self._ledger.now, job=news.job, text=news.text)
-            )
+    def add_origins(self, job: str, origins: Origins) -> None:
+        self.origins[job] = self.origins.get(job, NO_ORIGINS) | origins
 
-    def end(self, ended: JobEnded) -> None:
+    def handle(self, news: JobInput) -> Outputs:
+        context = self._context
+        match news:
+            case JobEnded():
+                yield from self.end(news.job, news.outcome, news.text, news.media)
+            case Approved() if self.refusal(news.job, news.by) is None:
+                yield from self.approve(news.job, news.by)
+            case JobProgressed() if news.job in self._running:
+                yield Progress(context.room, context.now, job=news.job, text=news.text)
+            case JobPaused() if news.job in self._running:
+                run, _ = self._running.pop(news.job)
+                yield Stop(run)
+                yield from self._ask_approval(run.delegation, news.action, news.plan)
+
+    def refusal(self, job: str, by: str) -> InputError | None:
+        """Why this person cannot approve this job now, if they cannot."""
+        request = self._context.state.status(job).request
+        if request is None or request.expires <= self._context.now:
+            return InputError(f"No job {job!r:.60} is waiting for approval.")
+        if by not in request.approvers:
+            return InputError(f"Only {' or '.join(request.approvers)} can approve {job}, not {by!r:.60}.")
+        return None
+
+    def approve(self, job: str, by: str, origins: Origins = NO_ORIGINS) -> Outputs:
+        """The approval is stored before the job starts, so a crash cannot make it run twice."""
+        state = self._context.state
+        request = state.status(job).request
+        assert request is not None
+        yield self._context.record(Approval(*self._context.stamp(), job=job, by=by))
+        self.origins[job] = origins
+        yield from self._run(state.jobs[job], request.plan)
+
+    def end(self, name: str, outcome: Outcome, text: str, media: tuple[str, ...] = ()) -> Outputs:
         """Only the first end of a job counts."""
-        if (job := self._ledger.state.jobs.get(ended.job)) is None:
+        state = self._context.state
+        if (job := state.jobs.get(name)) is None:
             return
-        if running := self._running.pop(job.job, None):
-            self._ledger.outbox.append(Stop(running[0]))
+        if running := self._running.pop(name, None):
+            yield Stop(running[0])
+        status = state.status(name)
         result = Result(
-            *self._ledger.stamp(),
-            job=job.job,
-            ok=ended.outcome == "answered",
-            text=ended.text,
-            outcome=ended.outcome,
+            *self._context.stamp(),
+            job=name,
+            ok=outcome == "answered",
+            text=text,
+            outcome=outcome,
             agent=job.agent,
             to=job.to,
             question=job.question,
             asker=job.asker,
             depth=job.depth,
-            media=ended.media,
+            media=media,
+            answers=job.answers + status.also_answers,
+            for_bot=job.for_bot,
+            also_for=tuple(dict.fromkeys(each for each in status.also_for if each != job.asker)),
+            unapproved=status.request is not None,
         )
-        self._ledger.record(result, self.origins.pop(job.job, NO_ORIGINS))
+        yield self._context.record(result, self.origins.pop(name, NO_ORIGINS))
 
-    def expire(self) -> None:
+    def expire(self) -> Outputs:
+        now = self._context.now
         for job, (run, deadline) in list(self._running.items()):
-            if deadline <= self._ledger.now:
+            if deadline <= now:
                 text = f"{run.delegate.name} timed out after {run.delegate.timeout:g} seconds."
-                self.end(JobEnded(job, "timeout", text))
+                yield from self.end(job, "timeout", text)
+        for request in self.waiting():
+            if request.expires <= now:
+                text = f"Nobody approved this in time, so I have not done it: {request.action}"
+                yield from self.end(request.job, "expired", text)
 
-    def recover(self) -> None:
-        """Deal with the jobs that were running when the room last stopped."""
-        for job in list(self._ledger.state.jobs.values()):
-            if (delegate := self._delegate(job)) and delegate.idempotent:
-                self._run(job, delegate)
+    def recover(self) -> Outputs:
+        """Deal with the jobs that were running when the room last stopped. Those that wait go on waiting."""
+        for job in list(self._context.state.jobs.values()):
+            if self._context.state.status(job.job).request:
+                continue
+            if self._may_run_again(job):
+                yield from self._run(job)
             else:
-                self.end(
-                    JobEnded(
-                        job.job, "unknown", f"A restart interrupted {job.to}, so its outcome is unknown."
-                    )
-                )
+                text = f"A restart interrupted {job.to}, so its outcome is unknown."
+                yield from self.end(job.job, "unknown", text)
 
-    def close(self) -> None:
-        """Idempotent jobs stay open, to be run again when the room reopens."""
-        for job, (run, _) in list(self._running.items()):
-            if not run.delegate.idempotent:
-                text = f"The room closed while {run.delegate.name} was working, so its outcome is unknown."
-                self.end(JobEnded(job, "unknown", text))
+    def close(self) -> Outputs:
+        """Jobs that may run again stay open, for when the room reopens."""
+        for run, _ in list(self._running.values()):
+            if not self._may_run_again(job := run.delegation):
+                text = f"The room closed while {job.to} was working, so its outcome is unknown."
+                yield from self.end(job.job, "unknown", text)
+
+    def _may_run_again(self, job: Delegation) -> bool:
+        delegate = self._delegate(job)
+        if delegate is None or delegate.needs_approval or self._context.state.status(job.job).approved:
+            return False
+        return delegate.idempotent
 
     def _delegate(self, job: Delegation) -> Delegate | None:
-        seat = self._ledger.state.seats.get(job.agent)
-        return seat.agent.delegates_by_name.get(job.to or "") if seat else None
+        agent = self._agents.get(job.agent)
+        return agent.delegates_by_name.get(job.to or "") if agent else None
 
-    def _run(self, job: Delegation, delegate: Delegate) -> None:
-        state = self._ledger.state
-        run = RunJob(job, delegate, state.conversation(last=CONVERSATION_LINES), state.frames(last=FRAMES))
-        self._running[job.job] = run, self._ledger.now + delegate.timeout
-        self._ledger.outbox.append(run)
+    def _ask_approval(self, job: Delegation, action: str, plan: str | None) -> Outputs:
+        context = self._context
+        approvers = tuple(dict.fromkeys([*[job.asker] * (not job.for_bot), *context.settings.approvers]))
+        problems = {
+            "That needs a person's approval, and nobody here can give it.": not any(approvers),
+            "That is too long to show for approval.": len(action) > MAX_ACTION_CHARACTERS,
+            "Too many actions are waiting for approval.": len(self.waiting()) >= MAX_WAITING,
+        }
+        if problem := next((problem for problem, present in problems.items() if present), None):
+            yield from self.end(job.job, "failed", f"{problem} I have not done it.")
+            return
+        request = ApprovalRequest(
+            *context.stamp(),
+            job=job.job,
+            agent=job.agent,
+            to=job.to or "",
+            asker=job.asker,
+            action=action,
+            approvers=tuple(filter(None, approvers)),
+            expires=context.now + context.settings.approval_timeout,
+            plan=plan,
+        )
+        # The sender waits until the request has been said, and not for the answer to it.
+        yield context.record(request, self.origins.pop(job.job, NO_ORIGINS))
+
+    def _run(self, job: Delegation, approved_plan: str | None = None) -> Outputs:
+        context, state = self._context, self._context.state
+        if (delegate := self._delegate(job)) is None:
+            yield from self.end(job.job, "declined", "No delegate suits this question.")
+        elif len(self._running) >= context.settings.max_jobs:
+            yield from self.end(job.job, "failed", "Too many jobs are running. Ask again later.")
+        else:
+            conversation = state.conversation(last=CONVERSATION_LINES)
+            run = RunJob(job, delegate, conversation, state.frames(last=FRAMES), approved_plan)
+            self._running[job.job] = run, context.now + delegate.timeout
+            yield run
 
 
 def _gist(question: str) -> str:

@@ -1,44 +1,13 @@
 """How a room behaves, and its limits."""
 
-import math
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from chimein.core.cues import Weights
 from chimein.core.policy import POLICIES, Policy
+from chimein.core.speech.settings import VoiceSettings
 from chimein.errors import InputError
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class VoiceSettings:
-    """How a room takes turns while it has a voice line. Times are in seconds."""
-
-    short_wait: float = 0.25
-    """The pause that ends a turn after a question."""
-    wait: float = 0.6
-    """The same after any other finished thought."""
-    long_wait: float = 2.0
-    """The same after an unfinished one. Also the lull before an unheard result is told again."""
-    draft_ahead: bool = True
-    """Whether to draft during that pause. A draft that is dropped still costs its tokens."""
-    pause_after: float = 0.5
-    """How long the agent talks on through a sound that has no words yet."""
-    words_per_second: float = 2.6
-    """The voice's pace, until playback reports show it."""
-    max_hold: float = 20.0
-    """The longest that other people's talk keeps an agent waiting."""
-    speech_timeout: float = 15.0
-    """Speech that nothing more is heard of for this long has stopped."""
-    transcript_timeout: float = 3.0
-    """How long after speech its final transcript is waited for."""
-    playback_timeout: float = 10.0
-    """How long after it was due the report of a reply's end is waited for."""
-
-    def __post_init__(self) -> None:
-        for name in (setting.name for setting in fields(self) if setting.type is float):
-            if not (isinstance(value := getattr(self, name), int | float) and 0 <= value < math.inf):
-                raise InputError(f"voice: {name} must be a number from 0 up, not {value!r}.")
-        if not self.words_per_second:
-            raise InputError("voice: words_per_second must be above 0.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,6 +15,8 @@ class Settings:
     """Pass any of these to `Runtime` for all rooms, or to `Runtime.room` for one."""
 
     decide: str | Policy = "blend"
+    markers: bool = False
+    """Whether the model's own markers choose each action, as they always do under `decide="model"`."""
     talkativeness: float = 0.5
     group: bool = False
     """Whether others are there even if they have not spoken, so that a lone speaker is not alone."""
@@ -65,8 +36,18 @@ class Settings:
     """Lines by agents since a person spoke, after which they stop answering agents and bots."""
     check_ins_per_hour: int = 3
     stale_after: float = 600.0
-    """Seconds after which a reopened room leaves an old message unanswered."""
-    voice: VoiceSettings = VoiceSettings()
+    """Seconds after which a question that met a restart or an outage is left unanswered."""
+    waits_for_model: bool = True
+    """Whether a question waits out an outage of the model. If not, it fails at once."""
+    max_wait: float = 60.0
+    """Seconds after which a question that is stuck in a flood of others is given up."""
+    approvers: Sequence[str] = ()
+    """The people who may approve anyone's action. An asker may always approve their own."""
+    approval_timeout: float = 900.0
+    """Seconds after which an action that nobody has approved is dropped."""
+    timezone: str | None = None
+    """Such as "Europe/Lisbon", for the date and time that agents are told. By default, the machine's."""
+    voice: VoiceSettings = field(default_factory=VoiceSettings)
 
     def __post_init__(self) -> None:
         if not callable(self.decide) and not (isinstance(self.decide, str) and self.decide in POLICIES):
@@ -87,6 +68,18 @@ class Settings:
             raise InputError(f"voice must be a chimein.voice.VoiceSettings, not {self.voice!r}.")
         if self.talkativeness > 1:
             raise InputError(f"talkativeness must be from 0 to 1, not {self.talkativeness}.")
+        if isinstance(self.approvers, str) or not all(isinstance(name, str) for name in self.approvers):
+            raise InputError(f"approvers must be a list of names, not {self.approvers!r:.60}.")
+        try:
+            _ = self.zone
+        except (ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+            raise InputError(
+                f'timezone must be a name such as "Europe/Lisbon", not {self.timezone!r:.60}.'
+            ) from None
+
+    @property
+    def zone(self) -> ZoneInfo | None:
+        return None if self.timezone is None else ZoneInfo(self.timezone)
 
     @property
     def policy(self) -> Policy:

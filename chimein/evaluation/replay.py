@@ -1,16 +1,18 @@
 """Plays a conversation through a room's core, one message at a time, and notes each decision."""
 
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 
 import anyio
 
-from chimein.actions import SILENCE
 from chimein.agents import Agent
 from chimein.agents.agent import well_formed
 from chimein.core.commands import Summarise, Think
 from chimein.core.core import Core
-from chimein.core.events import Message, Response
-from chimein.core.inputs import Failed, Generated, Input, Scored, Summarised
+from chimein.core.cues import Cue
+from chimein.core.events import Message
+from chimein.core.inputs import Failed, Generated, Input, Passed, Recounted, Scored, Summarised, Unavailable
+from chimein.core.policy import AskModel, Situation, model
 from chimein.core.settings import Settings
 from chimein.engines import Engine
 from chimein.errors import EngineError
@@ -26,28 +28,35 @@ async def replay(
     conversation: Conversation, settings: Settings, engine: Engine | None = None, aliases: Sequence[str] = ()
 ) -> AsyncIterator[Decision]:
     """Whatever the agent decides, the talk goes on as the transcript has it, with the agent's real lines."""
-    agent = Agent(conversation.agent, aliases=aliases)
-    core = Core(ROOM, [agent], settings, engine.context if engine else Engine.context)
+    cue = unread = Cue(0.0, False, ("it could not be read",))
+
+    def noting_the_cue(situation: Situation) -> bool | AskModel:
+        nonlocal cue
+        cue = situation.cue
+        return settings.policy(situation)
+
+    by_model = settings.policy is model
+    watched = replace(settings, decide=noting_the_cue, markers=settings.markers or by_model)
+    core = Core(ROOM, [Agent(conversation.agent, aliases=aliases)], watched, engine or Engine)
     now = 0.0
     for index, line in enumerate(conversation.messages):
-        now = now if line.at is None else line.at
+        now, cue = now if line.at is None else line.at, unread
         if conversation.is_own(line):
-            seq = core.state.seq
-            core.state.apply(
-                Response(ROOM, now, seq + 1, agent=agent.name, upto=seq, text=well_formed(line.text))
-            )
+            core.handle(Recounted(conversation.agent, well_formed(line.text)), now)
             continue
-        core.hear(_without_label(line, now, core.state.seq + 1))
-        cue = core.state.seats[agent.name].inbox[-1].cue
+        core.hear(_without_label(line, now, core.next_seq))
         turn = _next_turn(core, now)
         if turn is None or turn.needs is None:
             decision = Decision(conversation, index, cue, cue.p, speak=turn is not None)
         else:
             speak, p_model = await _consult(engine, turn)
-            p_speak = p_model if settings.decide == "model" else cue.p
-            decision = Decision(conversation, index, cue, p_speak, speak, asked_model=True)
+            decision = Decision(
+                conversation, index, cue, p_model if by_model else cue.p, speak, asked_model=True
+            )
         if turn:  # A failed turn is the one kind that leaves no line in the history.
-            core.handle(Failed(turn.turn, "") if decision.speak else Generated(turn.turn, SILENCE), now)
+            core.handle(
+                Failed(turn.turn, "") if decision.speak else Passed(turn.turn, "it is not for the agent"), now
+            )
         yield decision
 
 
@@ -88,7 +97,7 @@ async def _consult(engine: Engine | None, turn: Think) -> tuple[bool, float]:
 
         await think(engine, turn, post)
     for signal in signals:
-        if isinstance(signal, Failed):
+        if isinstance(signal, Failed | Unavailable):
             raise EngineError(signal.error)
         if isinstance(signal, Scored):
             return signal.p_speak >= (turn.needs or 0), signal.p_speak

@@ -82,7 +82,7 @@ class Runtime(anyio.AsyncContextManagerMixin):
             if room:
                 await room.aclose()
             chosen = replace(self.settings, **settings)
-            core = Core(name, agents or (), chosen, self.engine.context, self.engine.read_ahead_tokens)
+            core = Core(name, agents or (), chosen, self.engine)
             room = Room(name, core, self.engine, self.journal, self._tasks)
             await room.start()
             self._rooms[name] = room

@@ -1,18 +1,20 @@
 """A live room: the actor that owns a core, stores its facts and runs its effects."""
 
 import time
-import traceback
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 
 from chimein.agents import Agent, keep_open
-from chimein.core.commands import Command, Prefill, Route, RunJob, Stop, Summarise, Think, Warm
+from chimein.core.commands import Command, LogFault, Prefill, Route, RunJob, Stop, Summarise, Think, Warm
 from chimein.core.core import Core
-from chimein.core.events import Error, Event, Fact, Message
-from chimein.core.inputs import Input, JobEnded, LineClosed, Summarised, VoiceInput, supersedes
+from chimein.core.events import Error, Event, Fact, Message, Summary
+from chimein.core.inputs import Approved, Input, JobEnded, Summarised
+from chimein.core.speech.inputs import LineClosed, VoiceInput, supersedes
 from chimein.engines import Engine
 from chimein.errors import (
     ChimeinError,
@@ -20,15 +22,17 @@ from chimein.errors import (
     RoomClosedError,
     SecondWriterError,
     StoreError,
+    cause_of,
 )
-from chimein.log import log
 from chimein.runtime import effects, memory
 from chimein.runtime.messages import new_message
 from chimein.runtime.readers import Readers
+from chimein.runtime.recall import Recall
 from chimein.runtime.subscription import Subscription
 from chimein.stores import Store
 
 MAX_WAITING_MESSAGES = 1000
+MAX_WAITING_CHARACTERS = 32_000_000
 STORE_RETRY_SECONDS = 1.0
 
 
@@ -41,6 +45,16 @@ class _Post:
     reader: Subscription
     done: anyio.Event = field(default_factory=anyio.Event)
     error: ChimeinError | None = None
+
+
+class _Stored:
+    """Something that a caller may await, or may leave without a warning."""
+
+    def __init__(self, wait: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self._wait = wait
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self._wait().__await__()
 
 
 class Room:
@@ -59,6 +73,7 @@ class Room:
         self._unsaved: list[Event | Command] = []
         self._work: dict[int | str, anyio.CancelScope] = {}
         self._readers = Readers()
+        self._recall = Recall(journal, name)
         self._wake = anyio.Event()
         self._stepped: anyio.Event | None = None
         self._settled = False
@@ -68,7 +83,7 @@ class Room:
 
     @property
     def agents(self) -> list[Agent]:
-        return [seat.agent for seat in self._core.state.seats.values()]
+        return self._core.agents
 
     @property
     def drafts_cheaply(self) -> bool:
@@ -124,6 +139,11 @@ class Room:
             frames=frames,
             frame_time=frame_time,
         )
+        # A thousand small messages cannot pass the limit, so only large ones are worth adding up.
+        if message.size > MAX_WAITING_CHARACTERS // MAX_WAITING_MESSAGES:
+            waiting = self._core.backlog_characters + sum(post.message.size for post in self._posts)
+            if waiting + message.size > MAX_WAITING_CHARACTERS:
+                raise RoomBusyError(f"Too many large messages are waiting in {self.name!r}. Try again later.")
         reader = Subscription(self._journal, self.name, after=0, head=0, reasoning=reasoning)
         self._posts.append(post := _Post(message, id is not None, reader))
         self._nudge()
@@ -143,6 +163,21 @@ class Room:
             reader.end()
         return reader
 
+    def approve(self, job: str, *, by: str) -> Awaitable[None]:
+        """Let a waiting job run, as if the person `by` had said yes. Await it to know that this is stored."""
+        return self._answer_request(Approved(job, by), by)
+
+    def refuse(self, job: str, *, by: str) -> Awaitable[None]:
+        """The same for a no. Unlike `cancel`, it checks that the job is waiting and that `by` may answer."""
+        return self._answer_request(JobEnded.cancelled(job), by)
+
+    def _answer_request(self, answer: Approved | JobEnded, by: str) -> Awaitable[None]:
+        if self._refusal:
+            raise self._refusal
+        self._core.check_approver(answer.job, by)
+        self._post(answer)
+        return _Stored(self._inputs_stored)
+
     def cancel(self, job: str) -> None:
         """End a job as cancelled, unless it has ended already."""
         self._post(JobEnded.cancelled(job))
@@ -161,18 +196,27 @@ class Room:
     async def settled(self) -> None:
         """Wait until no turn or job is waiting or under way."""
         while not self._settled and not self._ended.is_set():
-            self._stepped = self._stepped or anyio.Event()
-            await self._stepped.wait()
+            await self._next_step()
+
+    async def _next_step(self) -> None:
+        self._stepped = self._stepped or anyio.Event()
+        await self._stepped.wait()
+
+    async def _inputs_stored(self) -> None:
+        while (self._inputs or self._unsaved) and not self._ended.is_set():
+            await self._next_step()
+            if self._store_error:
+                raise self._store_error
 
     async def warm(self) -> None:
         """Read the agents' prompts and load their routers now, so that the first answer comes sooner."""
         await self._read_ahead()
         for agent in self.agents:
-            await effects.prepare_routing(agent)
+            await effects.prepare_triage(self._engine, agent, by_markers=self._core.by_markers[agent.name])
 
     async def _read_ahead(self, summarised: Summarised | None = None) -> None:
-        for agent in self._core.state.seats:
-            await effects.warm(self._engine, self._core.prompt_ahead(agent, summarised))
+        for agent in self.agents:
+            await effects.warm(self._engine, self._core.prompt_ahead(agent.name, summarised))
 
     async def aclose(self) -> None:
         """Store what is in hand, and stop. The room can be opened again."""
@@ -205,8 +249,8 @@ class Room:
         except SecondWriterError as error:
             return error
         except Exception as error:  # A fault in one room must not take the others down.
-            log.error("room_failed", room=self.name, where="".join(traceback.format_tb(error.__traceback__)))
-            return RoomClosedError(f"The room {self.name!r} stopped. {effects.describe(error)}")
+            effects.log_fault("room_failed", error, room=self.name)
+            return RoomClosedError(f"The room {self.name!r} stopped. {cause_of(error)}")
         return None
 
     async def _sleep(self) -> None:
@@ -242,6 +286,7 @@ class Room:
                 self._publish(Error(self.name, time.time(), text=str(error)))
             self._store_error = error
             self._refuse_posts(error)
+            self._announce_step()
             return
         self._readers.end_settled(self._core.unsettled)
         self._settled = self._core.idle and not self._posts
@@ -259,7 +304,7 @@ class Room:
             if id not in fresh and not (
                 post.may_be_stored and await self._journal.find_message(self.name, id)
             ):
-                post.message = replace(post.message, seq=self._core.state.seq + len(fresh) + 1)
+                post.message = replace(post.message, seq=self._core.next_seq + len(fresh))
                 fresh[id] = post
         if fresh:
             await self._journal.append([post.message for post in fresh.values()])
@@ -291,7 +336,9 @@ class Room:
         match effect:
             case Think():
                 self._stop("warm")  # The turn takes over the cache, as far as it has been filled.
-                self._spawn(id(effect), lambda: effects.think(self._engine, effect, self._post))
+                self._spawn(
+                    id(effect), lambda: effects.think(self._engine, effect, self._post, self._recall.look_up)
+                )
             case Route():
                 self._spawn(id(effect), lambda: effects.route(effect, self._post))
             case RunJob():
@@ -304,12 +351,15 @@ class Room:
             case Prefill():
                 self._stop("warm")
                 self._spawn("warm", lambda: effects.warm(self._engine, effect.request))
+            case LogFault():
+                effects.log_fault("turn_failed", effect.error, room=self.name)
             case Stop():
                 self._stop(id(effect.work))
 
     async def _summarise(self, work: Summarise) -> None:
         done = Summarised(work.upto, await memory.remember(self._engine, work))
-        await self._read_ahead(done)
+        if done.memory is not None:
+            await self._read_ahead(done)
         self._post(done)
 
     def _spawn(self, key: int | str, work: Callable[[], Awaitable[None]]) -> None:
@@ -339,6 +389,19 @@ class Room:
     def _publish(self, event: Event) -> None:
         self._published = event.seq or self._published
         self._readers.push(event)
+        if isinstance(event, Summary):
+            self._index_old_lines(event.upto)
+
+    def _index_old_lines(self, upto: int) -> None:
+        """Ahead of the first question that needs them, which meets any fault again and reports it."""
+
+        async def index() -> None:
+            with suppress(StoreError):
+                await self._recall.catch_up(upto)
+
+        if not self._refusal:
+            self._stop("index")
+            self._spawn("index", index)
 
     def _announce_step(self) -> None:
         if self._stepped:

@@ -15,7 +15,18 @@ from anyio.from_thread import start_blocking_portal
 from chimein.actions import SILENCE, Action, ActionKind, to_token_form
 from chimein.agents import Delegate
 from chimein.config.document import Document
-from chimein.core.events import Delegation, Error, Event, Fact, Message, Response, Result, Silence
+from chimein.core.events import (
+    Approval,
+    ApprovalRequest,
+    Delegation,
+    Error,
+    Event,
+    Fact,
+    Message,
+    Response,
+    Result,
+    Silence,
+)
 from chimein.engines import Request
 from chimein.errors import InputError
 from chimein.scenarios.players import Script
@@ -43,8 +54,12 @@ def from_history(facts: Sequence[Fact]) -> str:
     history = _History(facts)
     # In a thread of its own, since the caller may be inside an event loop.
     with start_blocking_portal() as portal:
-        lost, text = portal.call(history.rewrite, "blend")
-        return min((lost, text), portal.call(history.rewrite, "model"))[1] if lost else text
+        attempts = []
+        for decide, routed in (("blend", False), ("blend", True), ("model", False)):
+            attempts.append(portal.call(history.rewrite, decide, routed))
+            if not attempts[-1][0]:
+                break
+        return min(attempts, key=lambda attempt: attempt[0])[1]
 
 
 class _History:
@@ -52,12 +67,12 @@ class _History:
         self.facts = facts
         self.moments = _moments(facts)
 
-    async def rewrite(self, decide: str) -> tuple[int, str]:
+    async def rewrite(self, decide: str, routed: bool) -> tuple[int, str]:
         """How many events the replay under this policy loses, and its scenario."""
         head = {"room": self.facts[0].room, "decide": decide}
         agents = list(self._agents())
         data = head | {"agents": agents, "steps": [step for _, step in self._steps()]}
-        player = _StandIn(self, decide)
+        player = _StandIn(self, decide, routed)
         player.run = Run(Scenario.from_document(Document(Path("history"), data)), player)
         report = await player.run.play()
         steps, lost = self._judged_steps(report)
@@ -92,6 +107,8 @@ class _History:
 
     def _agents(self) -> Iterator[dict[str, Any]]:
         results = {fact.job: fact for fact in self.facts if isinstance(fact, Result)}
+        approved = {fact.job: fact for fact in self.facts if isinstance(fact, Approval)}
+        asking = {fact.to for fact in self.facts if isinstance(fact, ApprovalRequest)}
         end = max(self.moments.values()) + 1
         agents: dict[str, dict[str | None, list[dict[str, Any]]]] = {}
         for fact in self.facts:
@@ -99,10 +116,16 @@ class _History:
                 answers = agents.setdefault(fact.agent, defaultdict(list))
                 if isinstance(fact, Delegation):
                     result = results.get(fact.job)
-                    takes = (self.moments[result.seq] if result else end) - self.moments[fact.seq]
-                    answers[fact.to].append(_ending(result) | {"takes": exact(takes)})
+                    began = self.moments[approved.get(fact.job, fact).seq]
+                    takes = (self.moments[result.seq] if result else end) - began
+                    ran = not (result and result.unapproved)
+                    answers[fact.to] += [_ending(result) | {"takes": exact(takes)}] * ran
         for name, answers in agents.items():
-            delegates = [_delegate(to, each, None in answers) for to, each in answers.items() if to]
+            delegates = [
+                _delegate(to, each or [{"answer": ""}], None in answers, to in asking)
+                for to, each in answers.items()
+                if to
+            ]
             yield {"name": name, "delegates": delegates}
 
 
@@ -111,13 +134,20 @@ class _StandIn(Script):
 
     run: Run
 
-    def __init__(self, history: _History, decide: str) -> None:
+    def __init__(self, history: _History, decide: str, routed: bool) -> None:
         super().__init__(())
+        self.scripted = not routed
+        results = {fact.seq for fact in history.facts if isinstance(fact, Result) and not fact.unapproved}
         self._turns: dict[tuple[float, str | None], list[Entry]] = defaultdict(list)
         for before, fact in pairwise(history.facts):
             by_cues = isinstance(fact, Silence) and not fact.by_model and decide == "blend"
-            if isinstance(fact, _Turn) and not by_cues:
+            is_stock = (
+                isinstance(fact, Response) and not fact.by_model and (routed or fact.upto not in results)
+            )
+            if isinstance(fact, _Turn) and not by_cues and not is_stock:
                 entries, entry = self._turns[history.moments[fact.seq], fact.agent], _entry(fact)
+                if routed and isinstance(fact, Delegation):
+                    entry.text = fact.question
                 if isinstance(fact, Error) and isinstance(before, Response) and before.upto == fact.upto:
                     # One output failed, and the response is what the room made of that.
                     failed = entries.pop() if entries else entry
@@ -127,7 +157,9 @@ class _StandIn(Script):
     def next_entry(self, request: Request) -> Entry:
         agent = request.key.removeprefix(f"{self.run.room.name}\n").rpartition("\n")[0]
         waiting = self._turns[exact(self.run.room.now), agent]
-        return waiting.pop(0) if waiting else Entry(text=SILENCE)
+        entry = waiting.pop(0) if waiting else Entry(text=SILENCE)
+        entry.routed = not self.scripted
+        return entry
 
 
 def _moments(facts: Sequence[Fact]) -> dict[int, float]:
@@ -143,6 +175,8 @@ def _moments(facts: Sequence[Fact]) -> dict[int, float]:
     for fact in facts:
         if isinstance(fact, _Turn):
             moments[fact.seq] = moments.get(fact.upto, now)
+        elif isinstance(fact, Result) and fact.unapproved and fact.outcome == "cancelled":
+            moments[fact.seq] = now
         elif isinstance(fact, Result) and fact.to is None:
             moments[fact.seq] = moments.get(started.get(fact.job, 0), now)
         else:
@@ -186,10 +220,14 @@ def _ending(result: Result | None) -> dict[str, Any]:
     return {{"answered": "answer", "declined": "declines"}.get(result.outcome, "fails"): result.text}
 
 
-def _delegate(name: str, answers: list[dict[str, Any]], may_be_passed_over: bool) -> dict[str, Any]:
+def _delegate(
+    name: str, answers: list[dict[str, Any]], may_be_passed_over: bool, asks: bool
+) -> dict[str, Any]:
     delegate: dict[str, Any] = {"name": name, "description": "Replays stored results."}
-    if (longest := max(answer["takes"] for answer in answers)) >= Delegate.timeout:
+    if (longest := max(answer.get("takes", 0) for answer in answers)) >= Delegate.timeout:
         delegate["timeout"] = longest + 1
-    if may_be_passed_over:
-        delegate["side_effects"] = True  # Otherwise an only delegate gets every question.
+    if asks:
+        delegate["side_effects"] = True
+    elif may_be_passed_over:  # Otherwise an only delegate gets every question.
+        delegate |= {"side_effects": True, "approval": False}
     return delegate | (answers[0] if len(answers) == 1 else {"answers": answers})

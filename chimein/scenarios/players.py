@@ -4,15 +4,15 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from chimein import parsers
 from chimein.actions import SILENCE
 from chimein.agents import Delegate
 from chimein.core.commands import Route, Summarise, Think
-from chimein.core.inputs import Input, Routed, Scored
+from chimein.core.inputs import Failed, Finished, Generated, Input, Passed, Routed, Unavailable
 from chimein.engines import Emit, Engine, Output, Request, ScriptedEngine
-from chimein.errors import ContextOverflowError, EngineError
+from chimein.errors import EngineError, cause_of
 from chimein.runtime import effects, memory
 from chimein.scenarios.schema import Entry
 
@@ -28,9 +28,8 @@ class Player(Engine):
         """Why it can play no further."""
         self._turn = Entry()
 
-    async def think(self, work: Think, post: effects.Post) -> None:
-        await effects.think(self, work, post)
-        self._turn = self.entries[-1] if self.entries else self._turn
+    @abstractmethod
+    async def think(self, work: Think, post: effects.Post, look_up: effects.LookUp) -> None: ...
 
     @abstractmethod
     async def route(self, work: Route, post: effects.Post) -> None: ...
@@ -59,25 +58,47 @@ class Script(Player):
     def __init__(self, entries: Sequence[Entry]) -> None:
         super().__init__()
         self._script = entries
+        self.scripted = not any(entry.routed for entry in entries)
 
-    def next_entry(self, request: Request) -> Entry:
-        if len(self.entries) == len(self._script):
-            self.fault = f"the model is asked for output {len(self.entries) + 1}, and the script has run out"
-            raise EngineError("The script has run out.")
-        return self._script[len(self.entries)]
+    async def think(self, work: Think, post: effects.Post, look_up: effects.LookUp) -> None:
+        """In a routed script, the entry stands for all that the model was asked about the line."""
+        if not work.question:
+            await effects.think(self, work, post)
+        elif (entry := self._take(work.request)) is None:
+            post(Failed(work.turn, "The script has run out."))
+        elif entry.to:
+            self.spent += entry.takes
+            post(Routed(work.turn, entry.to, entry.text))
+        elif entry.text == SILENCE and work.needs is not None:
+            post(Passed(work.turn, effects.NOT_FOR_AGENT))
+        else:
+            await effects.think(self._playing(entry), replace(work, question=None), post)
+        self._turn = self.entries[-1] if self.entries else self._turn
+
+    def next_entry(self, request: Request) -> Entry | None:
+        return self._script[len(self.entries)] if len(self.entries) < len(self._script) else None
 
     async def generate(self, request: Request, emit: Emit) -> bool:
-        self.entries.append(entry := self.next_entry(request))
-        output = _VirtualOutput(
-            entry.text, entry.takes, entry.chunk, entry.cut, entry.fails, spend=self._spend
-        )
-        return await ScriptedEngine([output]).generate(request, emit)
+        if (entry := self._take(request)) is None:
+            raise EngineError("The script has run out.")
+        return await self._playing(entry).generate(request, emit)
+
+    def _take(self, request: Request) -> Entry | None:
+        if entry := self.next_entry(request):
+            self.entries.append(entry)
+        else:
+            self.fault = f"the model is asked for output {len(self.entries) + 1}, and the script has run out"
+        return entry
+
+    def _playing(self, entry: Entry) -> Engine:
+        fields = entry.text, entry.takes, entry.chunk, entry.cut, entry.fails
+        return ScriptedEngine([_VirtualOutput(*fields, spend=self._spend)])
 
     async def route(self, work: Route, post: effects.Post) -> None:
         """The real router needs a model. In its place, the entry says where, or else shared words do."""
         delegates = work.agent.delegates_by_name
         to = self._turn.to if self._turn.given("to") else _by_words(work.question, list(delegates.values()))
-        post(Routed(work.turn, to))
+        post(Routed(work.turn, to, work.question))
 
     async def remember(self, work: Summarise) -> tuple[str, ...]:
         return work.memory
@@ -92,34 +113,44 @@ class Recorder(Player):
     def __init__(self, model: Engine) -> None:
         super().__init__()
         self.name, self.context = model.name, model.context
+        self.scripted = model.scripted
         self._model = model
 
     async def generate(self, request: Request, emit: Emit) -> bool:
+        """For delegates and personas. Turns go through `think`."""
         events: list[parsers.Event] = []
         try:
             complete = await self._model.generate(request, events.append)
         except Exception as error:
-            self._note_failure(error)
+            self.fault = f"the model failed: {cause_of(error)}"
             raise
         self.entries.append(Entry(text=_as_written(parsers.collect(events)), cut=not complete))
         for event in events:
             emit(event)
         return complete
 
-    async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
-        try:
-            return await self._model.score(request, choices)
-        except Exception as error:
-            self._note_failure(error)
-            raise
-
-    async def think(self, work: Think, post: effects.Post) -> None:
-        def note(signal: Input) -> None:
-            if isinstance(signal, Scored) and signal.p_speak < (work.needs or 0):
-                self.entries.append(Entry(text=SILENCE))  # The scores settle it, and nothing is generated.
-            post(signal)
-
-        await super().think(work, note)
+    async def think(self, work: Think, post: effects.Post, look_up: effects.LookUp) -> None:
+        sent: list[Input] = []
+        await effects.think(self._model, work, sent.append, look_up)
+        self._turn = Entry(routed=True) if work.question else Entry()
+        match sent[-1]:
+            case Failed(overflow=True):
+                pass  # The core shortens the prompt, and asks again.
+            case Failed(error=error) | Unavailable(error=error):
+                self.fault = f"the model failed: {error}"  # Otherwise it would pass every `never`.
+            case Passed():
+                self._turn.text = SILENCE
+            case Routed(to=to, question=question):
+                self._turn.text, self._turn.to = question, to
+            case Finished(complete=complete):
+                pieces = [each for each in sent if isinstance(each, Generated)]
+                events = [
+                    (parsers.Reasoning if each.reasoning else parsers.Content)(each.text) for each in pieces
+                ]
+                self._turn.text, self._turn.cut = _as_written(parsers.collect(events)), not complete
+        self.entries += [self._turn] * (not isinstance(sent[-1], Failed | Unavailable))
+        for each in sent:
+            post(each)
 
     async def route(self, work: Route, post: effects.Post) -> None:
         def note(signal: Input) -> None:
@@ -130,12 +161,7 @@ class Recorder(Player):
         await effects.route(work, note)
 
     async def remember(self, work: Summarise) -> tuple[str, ...]:
-        return await memory.remember(self._model, work)
-
-    def _note_failure(self, error: Exception) -> None:
-        """Otherwise a model that is down would pass every `never`. An overflow is the core's to handle."""
-        if not isinstance(error, ContextOverflowError):
-            self.fault = f"the model failed: {effects.describe(error)}"
+        return await memory.remember(self._model, work) or work.memory
 
 
 def _as_written(output: parsers.Parsed) -> str:

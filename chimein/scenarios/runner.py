@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from chimein.agents import Agent, keep_open
 from chimein.agents.agent import check_name, well_formed
 from chimein.config.section import nearest
-from chimein.core.jobs import CONVERSATION_LINES
 from chimein.core.settings import Settings
 from chimein.errors import EngineError
 from chimein.runtime.messages import new_message
@@ -80,7 +79,7 @@ class Run:
             await self._speak(step.speech)
         elif step.restart:
             await self.room.restart(clean=step.restart == "clean")
-        elif jobs := [job for job in self.room.core.state.jobs.values() if job.to == step.cancel]:
+        elif jobs := [job for job in self.room.core.open_jobs if job.to == step.cancel]:
             for job in jobs:
                 self.room.cancel(job.job)
         else:
@@ -89,7 +88,7 @@ class Run:
     async def _say(self, say: Say) -> None:
         text = say.text or ""
         if say.persona is not None:
-            conversation = self.room.core.state.conversation(last=CONVERSATION_LINES)
+            conversation = self.room.core.conversation()
             if not (text := await improvise(self._player, say.speaker, say.persona, conversation)):
                 raise _UnmetError(f"the model wrote no line for {say.speaker!r}")
         details = say.given("id", "bot", "reply_to", "mentions", "frames", "frame_time")

@@ -26,6 +26,8 @@ class Entry(Section):
     """An error to end with, after the text."""
     to: str | None = None
     """Where an agent with several delegates sends this entry's question. `null` means that none suits."""
+    routed: bool = False
+    """Marks a recording in which the runtime chose the delegates. With `to`, `text` is then the question."""
 
     @classmethod
     def is_unset(cls, key: str, value: Any) -> bool:

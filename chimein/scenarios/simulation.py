@@ -1,6 +1,7 @@
 """A room on a virtual clock: the live rooms' core and effects, with a heap of timers in place of waiting."""
 
 import heapq
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,19 +14,14 @@ from chimein.config.canned import Canned
 from chimein.core.commands import Adopt, Command, Route, RunJob, Summarise, Think
 from chimein.core.core import Core
 from chimein.core.events import Event, Fact, Message, Summary
-from chimein.core.inputs import (
-    Input,
-    JobEnded,
-    LineOpened,
-    SpeechStarted,
-    SpeechStopped,
-    Summarised,
-    Transcript,
-)
+from chimein.core.inputs import Input, JobEnded, Summarised
 from chimein.core.settings import Settings
+from chimein.core.speech.inputs import LineOpened, SpeechStarted, SpeechStopped, Transcript
 from chimein.core.speech.phrases import WORD
 from chimein.runtime import effects
+from chimein.runtime.recall import Recall
 from chimein.scenarios.players import Player
+from chimein.stores.memory import MemoryStore
 
 
 class Simulation:
@@ -36,7 +32,7 @@ class Simulation:
         self.now = 0.0
         self.events: list[Event] = []
         self._player = player
-        self._new_core = partial(Core, room, agents, settings, player.context)
+        self._new_core = partial(Core, room, agents, settings, player, time.time())
         self._aloud = aloud
         self._pace = settings.voice.words_per_second
         self._drafted_at = 0.0
@@ -46,10 +42,12 @@ class Simulation:
         self._order = count()
         self._ids: set[str] = set()
         self._stirred = False
+        self._journal = MemoryStore()
+        self._recall = Recall(self._journal, room)
 
     def hear(self, message: Message, *, keep_id: bool) -> None:
         """Messages wait for the clock to run, so that those said together make one turn."""
-        seq = self.core.state.seq + 1
+        seq = self.core.next_seq
         if keep_id:
             if message.id in self._ids:
                 return
@@ -133,15 +131,20 @@ class Simulation:
                 self._drafted_at = self.now
             case Adopt():
                 self._player.spent = self._drafted_at - self.now
-                await self._player.think(effect.work, self._post)
+                await self._player.think(effect.work, self._post, self._look_up)
             case Think():
-                await self._player.think(effect, self._post)
+                await self._player.think(effect, self._post, self._look_up)
             case Route():
                 await self._player.route(effect, self._post)
             case RunJob():
                 await self._run_job(effect)
             case Summarise():
                 self._post(Summarised(effect.upto, await self._player.remember(effect)))
+
+    async def _look_up(self, question: str, upto: int) -> list[Message]:
+        facts = [event for event in self.events if isinstance(event, Fact)]
+        await self._journal.append(facts[await self._journal.last_seq(self.name) :])
+        return await self._recall.look_up(question, upto)
 
     async def _run_job(self, work: RunJob) -> None:
         if isinstance(work.delegate.function, Canned):

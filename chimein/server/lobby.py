@@ -175,7 +175,8 @@ class Lobby(anyio.AsyncContextManagerMixin):
         if as_session:
             session = await Session.restore(self.runtime, name, settings)
             agents = [with_persona(agent, self._personas.get(name, "default")) for agent in agents]
-            settings = settings | {"decide": session.decide}
+            # JoyVL's clients speak the marker protocol, and send a failed request again themselves.
+            settings = settings | {"decide": session.decide, "markers": True, "waits_for_model": False}
         room = await self.runtime.room(name, agents, **settings)
         self._not_resumed.discard(name)
         if session:

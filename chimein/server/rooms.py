@@ -5,7 +5,7 @@ from urllib.parse import unquote
 from uuid import uuid4
 
 from fastapi import APIRouter, Query
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -53,6 +53,13 @@ class NewMessage(BaseModel):
 
     async def deliver(self, lobby: Lobby, visited: OpenRoom) -> None:
         await lobby.say(visited, **self.model_dump(exclude={"type"}))
+
+
+class Verdict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    by: str = Field(description="The asker, or one of the room's approvers.")
+    approve: StrictBool = True
 
 
 class Receipt(BaseModel):
@@ -122,6 +129,15 @@ def routes(lobby: Lobby) -> APIRouter:
             raise HTTPException(404, f"The room {room!r} has no job {job!r:.60}.")
         async with lobby.visit(room) as visited:
             visited.room.cancel(job)
+        return {"job": job}
+
+    @router.post("/{room}/jobs/{job}/approval", status_code=202)
+    async def approve_job(room: RoomName, job: str, verdict: Verdict) -> dict[str, str]:
+        """Approve or refuse a job that is waiting, in the name of someone who may. Its result follows."""
+        if not await _has_job(lobby, room, job):
+            raise HTTPException(404, f"The room {room!r} has no job {job!r:.60}.")
+        async with lobby.visit(room) as visited:
+            await (visited.room.approve if verdict.approve else visited.room.refuse)(job, by=verdict.by)
         return {"job": job}
 
     return router

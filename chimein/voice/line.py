@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Self
 
 from chimein.agents.agent import check_name, well_formed
-from chimein.core.inputs import (
+from chimein.core.speech.inputs import (
     LineClosed,
     LineOpened,
     Played,

@@ -7,6 +7,7 @@ import pytest
 
 from chimein import Agent, Delegate, Runtime, ScriptedEngine, calculator
 from chimein.agents import Router, embedding, routing, warm_router
+from chimein.agents.routing import Match
 from chimein.errors import EngineError, InputError
 
 pytestmark = pytest.mark.anyio
@@ -80,7 +81,7 @@ async def test_the_model_loads_once_and_off_the_event_loop(monkeypatch):
 
 async def test_questions_that_wait_for_the_model_leave_threads_for_other_work(monkeypatch):
     loaded = threading.Event()
-    monkeypatch.setattr(Router, "_score", lambda self, question: loaded.wait(60) and ({"hr": 1.0}, 0.0))
+    monkeypatch.setattr(Router, "_score", lambda self, question, chat: loaded.wait(60) and Match({"hr": 1.0}))
     pool = anyio.to_thread.current_default_thread_limiter()
     async with anyio.create_task_group() as tasks:
         routes = [tasks.start_soon(Router(OFFICE).route, "payday") for _ in range(int(pool.total_tokens))]

@@ -13,6 +13,8 @@ lee: Yes, this morning.
 sam: Ada, what is the capital of Portugal?
 lee: Ada, what is 48213 times 9931?
 """
+# With these, the stand-in server is asked only for the replies that a test lists.
+MARKERS = ["--config", "markers.yaml"]
 CHIMEIN = [sys.executable, "-m", "chimein"]
 
 
@@ -20,6 +22,8 @@ CHIMEIN = [sys.executable, "-m", "chimein"]
 def chimein(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "markers.yaml").write_text("markers: true")
 
     def run(*arguments, lines=""):
         data = lines if isinstance(lines, bytes) else lines.encode()
@@ -40,7 +44,9 @@ def test_a_piped_chat_is_stored_and_shown_again(chimein, model_server, lines):
     model_server.says("</response> Lisbon.")
     model_server.says("</response> Let me check. </delegation> 48213 times 9931")
     model_server.says("</response> It is 478803303.")
-    code, output, log = chimein("chat", "--url", model_server.url, "--json", "--verbose", lines=lines)
+    code, output, log = chimein(
+        "chat", "--url", model_server.url, *MARKERS, "--json", "--verbose", lines=lines
+    )
     events = stored(output)
     assert code == 0
     assert [event["type"] for event in events if event["type"] != "message"] == [
@@ -59,7 +65,7 @@ def test_bad_lines_and_failed_turns_are_reported_and_the_rest_goes_on(chimein, m
     model_server.replies.append(404)
     model_server.says("</response> Here \x1b[2J.")
     code, output, log = chimein(
-        "chat", "--url", model_server.url, lines=b"caf\xe9\nsam: Ada, hi\nAda, hello?\n"
+        "chat", "--url", model_server.url, *MARKERS, lines=b"caf\xe9\nsam: Ada, hi\nAda, hello?\n"
     )
     assert (code, log.splitlines()[0]) == (1, "Line 1 was skipped. It is not UTF-8 text.")
     assert "status=404" in log
@@ -99,7 +105,9 @@ def test_what_stops_a_command_is_one_line(chimein, tmp_path):
 def test_ctrl_c_is_clean_and_loses_nothing(chimein, model_server):
     model_server.replies.append("hang")
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*CHIMEIN, "chat", "--url", model_server.url], text=True, **pipes) as chat:
+    with subprocess.Popen(
+        [*CHIMEIN, "chat", "--url", model_server.url, *MARKERS], text=True, **pipes
+    ) as chat:
         print("sam: Ada, hello?", file=chat.stdin, flush=True)
         chat.stdout.readline()
         chat.send_signal(signal.SIGINT)

@@ -13,7 +13,8 @@ from chimein.config.document import MAX_BYTES
 from chimein.config.references import resolve_model
 from chimein.config.schema import AgentConfig, VoiceConfig
 from chimein.core.cues import shipped_weights
-from chimein.core.settings import Settings, VoiceSettings
+from chimein.core.settings import Settings
+from chimein.core.speech.settings import VoiceSettings
 from chimein.errors import InputError
 
 HELPERS = '''

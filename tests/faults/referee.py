@@ -6,13 +6,16 @@ from itertools import pairwise
 
 from chimein.actions import MARKER_PATTERN
 from chimein.core import commands, events
-from chimein.core.core import MAX_BACKLOG
+from chimein.core.attention import TOLD_TO_STOP, TOO_MANY_TURNS, TOO_OLD
+from chimein.core.compaction import GAP_NOTE, MAX_HELD, MAX_SHOWN
 from chimein.core.events import FACT, Fact
-from chimein.core.seat import TOLD_TO_STOP
+from chimein.core.floor import NO_LONGER_WAITING, REFUSED
 
 SECRET = "private reasoning"
 FORGED_LINE = "mallory:"
-EXCUSES = {TOLD_TO_STOP, "too old to answer after a restart", "too many turns between agents"}
+# The documented causes for which something put to the agent gets no reply of its own.
+EXCUSES = {TOLD_TO_STOP, TOO_OLD, TOO_MANY_TURNS, REFUSED, NO_LONGER_WAITING}
+YES = re.compile(r"(yes|ok|\w+, go ahead)")
 _LEAK = re.compile(f"<.|{SECRET}")
 _OWN_MARKERS = {
     "user": re.compile(r"Begin with </response>]"),
@@ -32,16 +35,32 @@ class Referee:
         self._jobs = {}
         self._runs = Counter()
         self._cuts = []
+        self.waiting = {}
+        """The requests for approval that are open, by job."""
+        self.vouched = set()
+        self._approvals = Counter()
+        self._told_of_delay = {}
 
     def reopened(self, core):
         self.recent.append("reopened")
         self._streamed = defaultdict(str)
-        self._thinking, self._working = set(), set()
-        for name, seat in core.state.seats.items():
-            waiting = {item.fact.seq for item in seat.inbox}
-            assert waiting >= set(self._questions[name]), "5: a restart lost a question"
-            assert all(seq > self._cursors[name] for seq in waiting), "4: a restart brought a question back"
-            self._questions[name].clear()  # The cues may read them differently, having seen less.
+        self._thinking = set()
+        for name, seat in core._state.seats.items():
+            assert set(seat.inbox) >= set(self._questions[name]), "5: a restart lost a question"
+            assert all(seq > self._cursors[name] for seq in seat.inbox), (
+                "4: a restart brought a question back"
+            )
+        self._note_questions(core)
+
+    def _note_questions(self, core):
+        for attention in core._floor._attentions:
+            questions = self._questions[attention.agent.name]
+            for item in attention.items():
+                asks = item.cue.direct and self._settings.decide == "blend" and not item.from_machine
+                if item.cause in EXCUSES or item.consent:
+                    questions.pop(item.fact.seq, None)
+                elif item.verdict is True and (asks or isinstance(item.fact, events.Result)):
+                    questions[item.fact.seq] = item.speaker
 
     def closed_cleanly(self):
         assert not any(self._streamed.values()), "8: speech was heard and not stored"
@@ -64,6 +83,20 @@ class Referee:
                 self._dealt_with(output)
             case events.Result():
                 assert self._jobs.pop(output.job, None), "6: a job ended twice"
+                self.waiting.pop(output.job, None)
+            case events.ApprovalRequest():
+                self.waiting[output.job] = output
+            case events.Approval():
+                self._approved(output)
+            case events.Delayed():
+                told = self._told_of_delay.get((output.agent, output.asker), 0)
+                assert told <= self._cursors[output.agent], "An asker was told of one delay twice."
+                self._told_of_delay[output.agent, output.asker] = output.upto
+            case events.Summary():
+                is_noted = output.memory[-1].startswith(f"{output.upto} ") or output.memory[-1] == GAP_NOTE
+                assert is_noted, "Lines left the prompt unaccounted for."
+            case commands.LogFault():
+                assert self._settings.decide not in ("blend", "model", "cues"), repr(output.error)
             case events.Interrupted():
                 said = self.journal[output.of - 1]
                 assert said.text.startswith(output.heard), "8: what was heard is not how the speech began"
@@ -75,58 +108,68 @@ class Referee:
                     assert len(self._thinking) == 1, "9: a dropped draft is still running"
             case commands.RunJob():
                 self._runs[job := output.delegation.job] += 1
-                assert self._runs[job] == 1 or output.delegate.idempotent, "6: a job ran twice"
+                allowed = self._approvals[job] + (not output.delegate.needs_approval)
+                assert job not in self.waiting, "10: a job ran while it waited for approval"
+                assert self._runs[job] <= allowed or output.delegate.idempotent, (
+                    "6, 10: a job ran twice, or unasked"
+                )
+                if output.approved_plan:
+                    assert self.recent[-2].type == "approval", "10: an approved plan ran again"
                 assert job in self._jobs, "6: a job ran before it was stored"
             case commands.Stop(work=commands.Think(turn=turn)):
                 self._thinking.discard(turn)
 
     def after_step(self, core):
-        assert set(core.state.jobs) == set(self._jobs), "6: the core lost track of a job"
-        assert len(self._jobs) <= self._settings.max_jobs, "9: too many jobs"
-        for name, seat in core.state.seats.items():
-            for item in seat.inbox:
-                asks = item.cue.direct and self._settings.decide == "blend" and not item.from_machine
-                if isinstance(item.fact, events.Result) or (asks and item.cause not in EXCUSES):
-                    self._questions[name][item.fact.seq] = item.speaker
+        state = core._state
+        assert set(state.jobs) == set(self._jobs), "6: the core lost track of a job"
+        assert len(self._jobs) - len(self.waiting) <= self._settings.max_jobs, "9: too many jobs"
+        assert state.total_tokens < MAX_HELD * state.history_tokens + 20_000, "9: the state is unbounded"
+        self._note_questions(core)
         for cut in self._cuts:
-            lines = [line.text for line in core.state.seats[cut.agent].lines if line.seq == cut.of]
-            heard = f"</response> {cut.heard}".rstrip()
-            assert all(line.split(" </delegation>")[0] == heard for line in lines), "8: history holds more"
+            assert cut.of not in state.recent or state.recent[cut.of].text == cut.heard, (
+                "8: history holds more"
+            )
         self._cuts.clear()
         if (draft := core._floor.draft) is not None:
             if draft.batch.lead.from_machine:
-                assert core.state.agent_run < self._settings.max_agent_run, "9: agents talk on and on"
-            assert draft.restarts <= self._settings.max_restarts, "4: too many restarts"
+                assert state.activity.agent_run < self._settings.max_agent_run, "9: agents talk on and on"
             assert draft.batch.lead.verdict is not False, "3: the model is asked about what was dismissed"
+            assert draft.restarts <= self._settings.max_restarts, "4: too many restarts"
 
     def left_undone(self, outputs):
-        """Nobody would have asked for these, so they may only be work done ahead, or a summary given up."""
+        """Nobody would have asked for these, so they may only be work done ahead."""
         for output in outputs:
-            if isinstance(output, events.Summary):
-                assert not output.memory or not output.memory[-1].startswith(f"{output.upto} "), (
-                    "A summary waited."
-                )
-            elif isinstance(output, commands.Think):
+            if isinstance(output, commands.Think):
                 assert output.tentative, "A turn waited, with no deadline."
             else:
                 assert not isinstance(output, events.Event), f"{output} waited, with no deadline."
 
-    def compare(self, live, replay):
-        """Replaying from the last summary gives the same prompts, open jobs and waiting messages."""
+    def compare(self, live, replay, now):
+        """Replaying from the last summary gives the same state, the same cues and the same prompts."""
         core, facts = replay
-        for fact in facts:
-            core.state.apply(fact)
-        assert (core.state.seq, core.state.jobs) == (live.state.seq, live.state.jobs)
-        for name, seat in live.state.seats.items():
-            twin = core.state.seats[name]
-            assert [item.fact for item in twin.inbox] == [item.fact for item in seat.inbox]
-            if twin.lines != seat.lines:  # Lines that overflowed the engine come back after a restart.
-                assert twin.lines[len(twin.lines) - len(seat.lines) :] == seat.lines
-            else:
-                assert core.prompt_ahead(name) == live.prompt_ahead(name)
+        core._state.replay(facts)
+        core._context.now = now
+        ours, theirs = (vars(each._state) | {"revision": 0} for each in (live, core))
+        assert ours == theirs, [name for name in ours if ours[name] != theirs[name]]
+        for first, second in zip(live._floor._attentions, core._floor._attentions, strict=True):
+            assert [item.cue for item in first.items()] == [item.cue for item in second.items()]
+            assert live.prompt_ahead(first.agent.name) == core.prompt_ahead(first.agent.name)
+
+    def _approved(self, approval):
+        request = self.waiting.pop(approval.job)
+        self._approvals[approval.job] += 1
+        assert approval.by in request.approvers, "10: the wrong person approved"
+        assert approval.at < request.expires, "10: an expired request was approved"
+        since = self.journal[request.seq :]
+        asked = next((fact.seq for fact in since if getattr(fact, "asks_about", None) == approval.job), None)
+        said = [
+            fact for fact in self.journal[asked or approval.seq :] if fact.type == "message" and not fact.bot
+        ]
+        said_yes = any(fact.speaker == approval.by and YES.search(fact.text) for fact in said)
+        assert said_yes or (approval.job, approval.by) in self.vouched, "10: nobody said yes"
 
     def at_rest(self, core):
-        assert not self._jobs, "6: a job never ended"
+        assert set(self._jobs) == set(self.waiting), "6: a job never ended"
         assert not any(self._questions.values()), "3: a question was never dealt with"
         assert not any(self._streamed.values()), "8: speech was heard and not stored"
         assert not core.unsettled(), "4: a sender would wait for ever"
@@ -143,6 +186,7 @@ class Referee:
             assert not asked or decision.cause in EXCUSES, "3, 6: a question or result got silence"
             return
         assert streamed == decision.text, "8: the deltas do not add up to the stored text"
+        assert set(asked) <= {decision.asker}, "4: a decision names the wrong asker"
         assert len(set(asked)) <= 1, "4: two people got one answer"
         if isinstance(decision, events.Delegation):
             assert decision.depth <= self._settings.max_depth, "9: too many delegations in a row"
@@ -180,4 +224,4 @@ class Referee:
                 "7: a forged marker"
             )
             size += len(text)
-        assert size < 3 * MAX_BACKLOG * self._settings.history_tokens + 20_000, "9: the prompt is unbounded"
+        assert size < 3 * MAX_SHOWN * self._settings.history_tokens + 20_000, "9: the prompt is unbounded"

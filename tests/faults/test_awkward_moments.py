@@ -5,9 +5,10 @@ from itertools import pairwise
 from chimein import Agent, Delegate
 from chimein.core import commands, inputs
 from chimein.core.core import Core
-from chimein.core.events import Fact, Message, Pause, Resume
+from chimein.core.events import Fact, Message, Pause, Resume, Summary
 from chimein.core.prompt import MAX_RESULT_CHARACTERS
 from chimein.core.settings import Settings
+from chimein.core.speech import inputs as voice
 
 ASK = "Ada, what is the capital of Peru?"
 ADA = Agent("Ada", delegates=[Delegate(str.upper, description="Looks things up.")], prompt="Talk.")
@@ -17,7 +18,7 @@ class ByHand:
     """A core that is driven one move at a time."""
 
     def __init__(self, *agents, facts=(), **settings):
-        self.core = Core("room", agents or [ADA], Settings(**settings))
+        self.core = Core("room", agents or [ADA], Settings(markers=True, **settings))
         self.core.resume(facts, 0)
         self.outputs = self.core.advance(0)
 
@@ -25,7 +26,7 @@ class ByHand:
         return [output for output in self.outputs if isinstance(output, kind)]
 
     def say(self, speaker, text):
-        seq = self.core.state.seq + 1
+        seq = self.core.next_seq
         self.core.hear(message := Message("room", 0, seq, id=str(seq), speaker=speaker, text=text))
         self.outputs += [message, *self.core.advance(0)]
 
@@ -91,26 +92,27 @@ def test_roles_alternate_when_answers_outlast_their_questions():
         room.say(speaker, ASK)
     for _ in range(11):
         room.write("</response> Lima.")
+        room.give(*(inputs.Summarised(work.upto, ()) for work in room.all(commands.Summarise)[-1:]))
         roles = [message["role"] for message in room.prompt]
         assert roles[1] == "user"
         assert all(first != second for first, second in pairwise(roles))
-    assert room.core.state.summarised_upto
+    assert room.all(Summary)
 
 
 def test_a_line_that_opens_in_mid_reply_plays_it_from_the_start():
     room = ByHand()
     room.say("sam", ASK)
     room.write("</response> It is", finish=False)
-    room.give(inputs.LineOpened())
+    room.give(voice.LineOpened())
     room.write(" Lima.")
     assert [each.text for each in room.outputs if getattr(each, "type", "") == "phrase"] == ["It is Lima."]
 
 
 def test_a_line_that_cannot_pause_does_not_leave_a_reply_paused_for_ever():
     room = ByHand()
-    room.give(inputs.LineOpened())
+    room.give(voice.LineOpened())
     room.say("sam", ASK)
     room.write("</response> It is Lima.")
-    room.give(inputs.SpeechStarted("lee"))
-    room.give(inputs.LineOpened(can_pause=False))
+    room.give(voice.SpeechStarted("lee"))
+    room.give(voice.LineOpened(can_pause=False))
     assert [type(each) for each in room.all(Pause | Resume)] == [Pause, Resume]

@@ -12,7 +12,7 @@ from typing import get_args
 import anyio
 import pytest
 
-from chimein import Agent, Runtime, ScriptedEngine
+from chimein import Agent, Delegate, Runtime, ScriptedEngine
 from chimein.core.events import FACT, Fact
 from chimein.errors import StoreError
 from chimein.stores.archive import check_file, import_file
@@ -36,13 +36,25 @@ def holds(read, stored):
     return read == stored
 
 
-async def test_every_kind_of_fact_reads_back_with_all_its_fields(store):
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+async def test_every_kind_of_fact_reads_back_with_all_its_fields(tmp_path, version):
+    store = shutil.copy(Path(__file__).with_name(f"format-{version}.journal"), tmp_path)
     with closing(sqlite3.connect(store)) as db:
         stored = [json.loads(body) for (body,) in db.execute("SELECT body FROM facts ORDER BY seq")]
     async with Journal(store) as journal:
         facts = await journal.read("kitchen")
     assert holds([FACT.dump_python(fact, mode="json") for fact in facts], stored)
-    assert set(map(type, facts)) == set(get_args(Fact))
+    assert version < FORMAT_VERSION or set(map(type, facts)) == set(get_args(Fact))
+
+
+async def test_a_request_for_approval_in_format_2_can_still_be_approved(tmp_path, monkeypatch):
+    store = shutil.copy(Path(__file__).with_name("format-2.journal"), tmp_path)
+    monkeypatch.setattr("time.time", lambda: 1_800_000_200.0)  # Before it expires.
+    order = Delegate(str.upper, name="order", description="Orders things.", side_effects=True)
+    async with Runtime(ScriptedEngine(["</response> Done."]), store=store) as runtime:
+        room = await runtime.room("kitchen", [Agent("Ada", delegates=[order])])
+        events = [event async for event in await room.say("lee", "yes")]
+    assert [event.text for event in events if event.type == "result"] == ["ORDER MILK"]
 
 
 async def test_the_room_goes_on_from_its_summary_its_open_job_and_its_open_question(store):
@@ -58,7 +70,7 @@ async def test_the_room_goes_on_from_its_summary_its_open_job_and_its_open_quest
     assert "The key is under the mat." in prompt[1]
     assert "call me Captain" in prompt[1]
     assert "</response> The paper" in prompt
-    assert prompt[-1] == "lee: Ada, where is the key?"
+    assert prompt[-1].endswith("under the mat 🔑\nlee: Ada, where is the key?")
 
 
 def version_of(store):

@@ -18,6 +18,7 @@ from chimein.core.events import FACT
 
 CONFIG = """
 history_tokens: 400
+markers: true
 agents:
   - name: Ada
     delegates: [{name: archive, description: Looks things up., answer: It is there., takes: 0.1}]
@@ -27,7 +28,7 @@ TICKET = re.compile(r"ticket-\d+")
 
 def output_for(messages):
     """It names each ticket that it was asked about, so the journal shows what was answered."""
-    if "</silence>" not in str(messages[0]):
+    if "You keep notes" in str(messages[0]):
         return "People asked about tickets."
     heard = str(messages[-1])
     if "[Result for" in heard or "[Failure for" in heard:

@@ -112,8 +112,8 @@ async def test_two_results_in_one_instant_are_both_told_and_a_running_question_i
                 if event.type in ("delegate", "response"):
                     break
         gate.set()
-        assert "High." in [event.text async for event in latest if event.type == "response"]
-        assert [event.text for event in await room.log("response")][1:] == ["High.", "Late."]
+        assert "sam and kim, High." in [event.text async for event in latest if event.type == "response"]
+        assert [event.text for event in await room.log("response")][1:] == ["sam and kim, High.", "Late."]
     assert asked == ["Tides?", "Trains?"]
     assert [request.messages[-1]["content"][:15] for request in room.engine.requests[-2:]] == [
         "[Result for sam",

@@ -64,12 +64,12 @@ async def test_the_new_prompt_is_warm_before_it_is_swapped_in(open_room):
     assert first_after.messages[: len(warmed.messages)] == warmed.messages
 
 
-@pytest.mark.parametrize(("lot", "passes"), [(30, 6), (90, 2)])
+@pytest.mark.parametrize(("lot", "passes"), [(28, 6), (84, 2)])
 async def test_chatter_is_read_ahead_in_the_engines_own_lots(open_room, lot, passes):
     engine = Noting()
     engine.read_ahead_tokens = lot
     async with open_room(engine) as room:
-        for number in range(10, 22):  # Each line is reckoned at 16 tokens.
+        for number in range(10, 22):  # Each line is reckoned at 14 tokens.
             await room.say("sam", f"Lee, did you see page {number}?")
             await anyio.wait_all_tasks_blocked()
             await room.settled()
@@ -105,7 +105,10 @@ async def test_a_reopened_room_reads_only_its_tail_and_gives_the_same_prompt(ope
 async def test_a_job_and_a_standing_request_outlive_summaries_and_a_restart(open_room, tmp_path):
     class Delegating(Noting):
         async def generate(self, request, emit):
-            if "umbrella" in request.messages[-1]["content"] and request.priority is Priority.LIVE:
+            if (
+                request.messages[-1]["content"].endswith("Ada, umbrella?")
+                and request.priority is Priority.LIVE
+            ):
                 emit(Content("</response> Wait. </delegation> Rain?"))
                 return True
             return await super().generate(request, emit)
@@ -114,8 +117,8 @@ async def test_a_job_and_a_standing_request_outlive_summaries_and_a_restart(open
         """Forecasts."""
         await anyio.sleep_forever()
 
-    options = {"history_tokens": 200, "store": tmp_path / "rooms.db"}
-    async with open_room(Delegating(fail), Agent("Ada", delegates=[weather]), **options) as room:
+    options = {"history_tokens": 200, "store": tmp_path / "rooms.db", "markers": True}
+    async with open_room(Delegating(), Agent("Ada", delegates=[weather]), **options) as room:
         for text in ["Ada, from now on call me captain.", "Ada, umbrella?", *["Ada, how are you?"] * 60]:
             async for event in await room.say("sam", text):
                 if event.type in ("response", "delegate"):
@@ -132,7 +135,7 @@ async def test_a_message_longer_than_the_context_is_one_error_and_is_kept(open_r
     async with open_room(Noting(longest=20_000), history_tokens=10**6) as room:
         await talk(room, 3)
         huge = "Ada, " + "word " * 9000
-        (_, error) = [event async for event in await room.say("sam", huge)]
+        (_, error, *_) = [event async for event in await room.say("sam", huge)]
         await talk(room, 1)
         assert (await room.log("message"))[3].text == huge
         assert len(await room.log("response")) == 4
@@ -145,7 +148,7 @@ async def test_a_prompt_that_overflows_is_shortened_and_then_keeps_its_start(ope
         await talk(room, 40)
         assert not await room.log("error")
     turns = [turn.messages for turn in room.engine.turns]
-    assert 0 < sum(after[: len(before)] != before for before, after in pairwise(turns)) < 10
+    assert 0 < sum(after[: len(before) - 1] != before[:-1] for before, after in pairwise(turns)) < 10
 
 
 async def test_only_recent_frames_stay_and_older_ones_are_summarised(open_room):

@@ -77,7 +77,7 @@ async def test_2_silence_an_empty_reply_and_an_error_differ(open_room):
     async with open_room(script, decide="model") as room:
         silence, empty, error, thinking = [(await hear(room))[-1] for _ in script]
     assert (silence.type, silence.cause) == ("silence", "the model chose silence")
-    assert (empty.type, empty.text) == ("response", "")
+    assert (empty.type, empty.cause) == ("silence", "the model wrote nothing")
     assert (error.type, error.text) == ("error", "Out of memory.")
     assert thinking.type == "error"
     assert "still thinking" in thinking.text

@@ -17,11 +17,15 @@ class Table:
     """Drives a core. The model gives `reply(agent)` at once."""
 
     def __init__(self, reply, *agents, **settings):
-        self.core, self.reply, self.now = Core("r", agents or [Agent("Ada")], Settings(**settings)), reply, 0
+        self.core, self.reply, self.now = (
+            Core("r", agents or [Agent("Ada")], Settings(markers=True, **settings)),
+            reply,
+            0,
+        )
 
     def say(self, speaker, text, **options):
         message = new_message("r", speaker, text, **options)
-        self.core.hear(replace(message, at=self.now, seq=self.core.state.seq + 1))
+        self.core.hear(replace(message, at=self.now, seq=self.core.next_seq))
         return self.run()
 
     def wait(self, seconds):
@@ -99,9 +103,8 @@ def test_a_broken_policy_is_an_error_and_the_room_goes_on(policy):
     table = Table(
         lambda name: "</response> Hi.", decide=lambda s: policy(s) if "boom" in s.text else AskModel()
     )
-    error, silence = table.say("sam", "boom")
+    (error,) = table.say("sam", "boom")
     assert "The policy failed" in error.text
-    assert silence.cause == "the policy failed"
     assert speakers(table.say("sam", "hello")) == ["Ada"]
 
 

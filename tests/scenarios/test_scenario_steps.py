@@ -145,7 +145,7 @@ def delegating(delegates, entry="</response> Hm. </delegation> Will it rain?", s
 def test_a_canned_delegate_ends_as_written(scenario_file, ending, outcome):
     report = run_scenario(scenario_file(delegating(f"{{name: w, description: d, {ending}: So., takes: 7}}")))
     [result] = of_type(report, "result")
-    assert (result.outcome, result.at, result.text.endswith("So.")) == (outcome, 7, True)
+    assert (result.outcome, result.at, result.text.endswith("So.")) == (outcome, 7, ending != "crashes")
 
 
 def test_a_job_can_be_cancelled_only_while_it_runs(scenario_file):
@@ -177,7 +177,9 @@ def test_a_model_delegate_takes_its_outputs_from_the_script(scenario_file, monke
     call = '\'<tool_call>{"name": "sky", "arguments": {"city": "Oslo"}}</tool_call>\''
     entries = "{text: </response> </delegation> Sky?, to: w}\n"
     entries += f"  - {{text: {call}, takes: 2}}\n  - {{text: Grey., takes: 1}}"
-    report = run_scenario(scenario_file(delegating("{name: w, description: d, tools: [kit:sky]}", entries)))
+    report = run_scenario(
+        scenario_file(delegating("{name: w, description: d, tools: [kit:sky], approval: false}", entries))
+    )
     [result] = of_type(report, "result")
     assert (report.passed, result.ok, result.at, "Grey" in result.text) == (True, True, 3, True)
 

@@ -193,7 +193,7 @@ async def test_health_follows_the_engine(serve, model_server):
 
     async with await open_engine(url=model_server.url) as engine, serve(engine=engine) as server:
         assert await health() == (200, "ok")
-        model_server.replies += [500] * 3
+        model_server.replies.append(400)
         await server.say("Ada, hello")
         assert kinds(await server.events()) == ["message", "error"]
         assert await health() == (503, "engine_failing")

@@ -8,7 +8,9 @@ from chimein import Agent, calculator
 from chimein.core import commands, inputs
 from chimein.core.core import Core
 from chimein.core.events import FACT, Event, Fact
-from chimein.core.settings import Settings, VoiceSettings
+from chimein.core.settings import Settings
+from chimein.core.speech import inputs as voice
+from chimein.core.speech.settings import VoiceSettings
 
 RECIPE = "Heat the oven to a high setting. Whisk four eggs with the sugar. Fold in the flour."
 ADA = Agent("Ada", delegates=[calculator])
@@ -17,9 +19,9 @@ ADA = Agent("Ada", delegates=[calculator])
 class Driver:
     def __init__(self, *agents, line=None, **options):
         self.agents = agents or [ADA]
-        self.settings = Settings(**{"voice": VoiceSettings(words_per_second=2), **options})
+        self.settings = Settings(**{"markers": True, "voice": VoiceSettings(words_per_second=2), **options})
         self.core, self.now, self.out = Core("r", self.agents, self.settings), 0.0, []
-        self.line = line or inputs.LineOpened()
+        self.line = line or voice.LineOpened()
         self.send(self.line)
 
     def send(self, *signals):
@@ -36,9 +38,9 @@ class Driver:
 
     def say(self, text, speaker="sam"):
         self.send(
-            inputs.SpeechStarted(speaker),
-            inputs.Transcript(speaker, text, True),
-            inputs.SpeechStopped(speaker),
+            voice.SpeechStarted(speaker),
+            voice.Transcript(speaker, text, True),
+            voice.SpeechStopped(speaker),
         )
 
     def write(self, text):
@@ -80,7 +82,7 @@ def test_a_draft_counts_for_nothing_until_its_turn_is_confirmed():
 
 def test_words_are_read_while_they_are_spoken():
     room = Driver()
-    room.send(inputs.SpeechStarted("sam"), inputs.Transcript("sam", "Ada, who painted Guernica", False))
+    room.send(voice.SpeechStarted("sam"), voice.Transcript("sam", "Ada, who painted Guernica", False))
     assert (
         room.of(commands.Prefill)[0]
         .request.messages[-1]["content"]
@@ -93,8 +95,8 @@ def test_what_an_interruption_changed_is_read_at_the_first_word():
     room = Driver()
     room.begin_reply()
     room.wait(1.5)
-    room.send(inputs.SpeechStarted("sam"), inputs.Transcript("sam", "How", False))
-    room.send(inputs.Transcript("sam", "How do", False))
+    room.send(voice.SpeechStarted("sam"), voice.Transcript("sam", "How", False))
+    room.send(voice.Transcript("sam", "How do", False))
     [prefill] = room.of(commands.Prefill)
     assert [each["content"] for each in prefill.request.messages[-2:]] == [
         "</response> Heat the oven",
@@ -106,9 +108,9 @@ def test_what_an_interruption_changed_is_read_at_the_first_word():
     ("final", "drafts"), [("Ada, what is 3.5 halved?", 1), ("Ada, what is 35 halved?", 2)]
 )
 def test_an_eager_draft_is_kept_if_only_the_last_mark_changes(final, drafts):
-    room = Driver(line=inputs.LineOpened(eager=True))
-    room.send(inputs.SpeechStarted("sam"), inputs.Transcript("sam", "Ada, what is 3.5 halved", False))
-    room.send(inputs.Transcript("sam", final, True), inputs.SpeechStopped("sam"))
+    room = Driver(line=voice.LineOpened(eager=True))
+    room.send(voice.SpeechStarted("sam"), voice.Transcript("sam", "Ada, what is 3.5 halved", False))
+    room.send(voice.Transcript("sam", final, True), voice.SpeechStopped("sam"))
     room.wait(1)
     assert len(room.of(commands.Think)) == drafts
     assert room.of(commands.Adopt)[0].work is room.of(commands.Think)[-1]
@@ -126,16 +128,16 @@ def test_nothing_is_drafted_for_side_talk_or_against_the_setting():
     ("reports", "heard"),
     [
         ([], ""),
-        ([inputs.Played(1, words=3)], "Heat the oven"),
-        ([inputs.Played(1), inputs.Played(2, 0.5)], "Heat the oven to a high setting. Whisk four eggs"),
+        ([voice.Played(1, words=3)], "Heat the oven"),
+        ([voice.Played(1), voice.Played(2, 0.5)], "Heat the oven to a high setting. Whisk four eggs"),
         (
-            [inputs.Played(2, words=1), inputs.Played(1, 0.2), inputs.Played(99)],
+            [voice.Played(2, words=1), voice.Played(1, 0.2), voice.Played(99)],
             "Heat the oven to a high setting. Whisk",
         ),
     ],
 )
 def test_what_was_heard_follows_the_reports(reports, heard):
-    room = Driver(line=inputs.LineOpened(reports_playback=True))
+    room = Driver(line=voice.LineOpened(reports_playback=True))
     room.begin_reply()
     room.wait(3)
     room.send(*reports)
@@ -144,18 +146,18 @@ def test_what_was_heard_follows_the_reports(reports, heard):
 
 
 def test_the_voices_pace_is_learnt_from_where_phrases_begin_and_end():
-    room = Driver(line=inputs.LineOpened(reports_playback=True))
+    room = Driver(line=voice.LineOpened(reports_playback=True))
     room.begin_reply()
-    room.send(inputs.Played(1, 0))
+    room.send(voice.Played(1, 0))
     room.wait(7 / 4)
-    room.send(inputs.Played(1), inputs.Played(2, 0))
+    room.send(voice.Played(1), voice.Played(2, 0))
     room.wait(1)
     room.say("Stop.")
     assert room.of("interrupted")[0].heard.endswith("Whisk four eggs")
 
 
 def test_an_answer_that_has_not_begun_waits_for_side_talk():
-    room = Driver(line=inputs.LineOpened(reports_playback=True))
+    room = Driver(line=voice.LineOpened(reports_playback=True))
     room.begin_reply()
     room.say("Sam, did you buy the milk?", "lee")
     room.wait(1)
@@ -166,10 +168,10 @@ def test_a_backchannel_that_runs_into_the_reply_can_still_interrupt_it():
     room = Driver()
     room.say("Ada, how do I make a cake?")
     room.wait(1)
-    room.send(inputs.SpeechStarted("sam"), inputs.Transcript("sam", "okay", False))
+    room.send(voice.SpeechStarted("sam"), voice.Transcript("sam", "okay", False))
     room.write(f"</response> {RECIPE}")
     room.wait(1)
-    room.send(inputs.Transcript("sam", "okay actually", False))
+    room.send(voice.Transcript("sam", "okay actually", False))
     assert [cut.heard for cut in room.of("interrupted")] == ["Heat the"]
 
 
@@ -198,15 +200,15 @@ def test_every_prompt_holds_only_what_was_heard_also_after_a_summary_and_a_resta
         assert "Heat the oven" in str(prompt)
         assert "high setting" not in str(prompt)
         assert room.reopened().prompt_ahead(name).messages == prompt
-    assert ("Ada", "Heat the oven") in room.reopened().state.conversation()
+    assert ("Ada", "Heat the oven") in room.reopened().conversation()
 
 
 def test_a_client_that_goes_silent_cannot_hang_the_room():
-    room = Driver(line=inputs.LineOpened(reports_playback=True))
-    room.send(inputs.SpeechStarted("sam"), inputs.Transcript("sam", "Ada, why is the sky blue", False))
+    room = Driver(line=voice.LineOpened(reports_playback=True))
+    room.send(voice.SpeechStarted("sam"), voice.Transcript("sam", "Ada, why is the sky blue", False))
     room.wait(15)
     room.write("</response> Air scatters blue light.")
-    room.send(inputs.SpeechStarted("lee"))
+    room.send(voice.SpeechStarted("lee"))
     room.wait(30)
     assert room.of("response")
     assert room.core.idle
@@ -215,12 +217,12 @@ def test_a_client_that_goes_silent_cannot_hang_the_room():
 def test_a_final_transcript_that_comes_too_late_is_not_a_second_turn():
     room = Driver()
     room.send(
-        inputs.SpeechStarted("sam"),
-        inputs.Transcript("sam", "Lee, hello", False),
-        inputs.SpeechStopped("sam"),
+        voice.SpeechStarted("sam"),
+        voice.Transcript("sam", "Lee, hello", False),
+        voice.SpeechStopped("sam"),
     )
     room.wait(5)
-    room.send(inputs.Transcript("sam", "Lee, hello.", True))
+    room.send(voice.Transcript("sam", "Lee, hello.", True))
     room.wait(5)
     assert [message.text for message in room.of("message")] == ["Lee, hello"]
 
@@ -228,7 +230,7 @@ def test_a_final_transcript_that_comes_too_late_is_not_a_second_turn():
 def test_a_crowd_loses_no_words():
     room = Driver()
     for number in range(50):
-        room.send(inputs.SpeechStarted(f"p{number}"), inputs.Transcript(f"p{number}", "Lee, hello", False))
+        room.send(voice.SpeechStarted(f"p{number}"), voice.Transcript(f"p{number}", "Lee, hello", False))
     assert len(room.of("message")) == 18
     room.wait(20)
     assert len(room.of("message")) == 50
@@ -237,7 +239,7 @@ def test_a_crowd_loses_no_words():
 def test_the_room_goes_on_in_text_when_the_line_closes():
     room = Driver()
     room.say("Ada, why is the sky blue?")
-    room.send(inputs.LineClosed(room.line))
+    room.send(voice.LineClosed(room.line))
     room.write("</response> Air scatters blue light.")
     assert [event.type for event in room.of(Event)] == ["message", "delta", "response"]
     assert room.core.idle
@@ -247,11 +249,11 @@ speakers = st.sampled_from(["sam", "lee"])
 texts = st.sampled_from(["", "Ada, why?", "stop", "mm hm", "and, um", "Lee, hello.", "heat the oven"])
 outputs = st.sampled_from(["</response> Heat the oven. ", "Then bake.", "</silence>", " </delegation> 2 + 2"])
 moves = st.one_of(
-    st.builds(inputs.SpeechStarted, speakers),
-    st.builds(inputs.SpeechStopped, speakers),
-    st.builds(inputs.Transcript, speakers, texts, st.booleans()),
-    st.just(inputs.Transcript("sam", "Ada, why?", True)),
-    st.builds(inputs.Played, st.integers(1, 4), st.sampled_from([0, 0.5, 1])),
+    st.builds(voice.SpeechStarted, speakers),
+    st.builds(voice.SpeechStopped, speakers),
+    st.builds(voice.Transcript, speakers, texts, st.booleans()),
+    st.just(voice.Transcript("sam", "Ada, why?", True)),
+    st.builds(voice.Played, st.integers(1, 4), st.sampled_from([0, 0.5, 1])),
     st.sampled_from([0.1, 0.3, 1.0, 5.0]),
     st.sampled_from(["finish", "fail", "job", "redial"]),
     outputs.map(lambda text: [text]),
@@ -261,7 +263,7 @@ moves = st.one_of(
 
 @settings(max_examples=150)
 @given(
-    st.builds(inputs.LineOpened, st.booleans(), st.booleans(), st.booleans()),
+    st.builds(voice.LineOpened, st.booleans(), st.booleans(), st.booleans()),
     st.lists(moves, min_size=20, max_size=80),
 )
 def test_any_order_of_inputs_settles_and_replays(line, sequence):
@@ -277,9 +279,9 @@ def test_any_order_of_inputs_settles_and_replays(line, sequence):
             case "finish" | "fail":
                 room.send(inputs.Finished(turn) if move == "finish" else inputs.Failed(turn, "Down."))
             case "job":
-                room.send(*(inputs.JobEnded(job, "answered", "Four") for job in list(room.core.state.jobs)))
+                room.send(*(inputs.JobEnded(job.job, "answered", "Four") for job in room.core.open_jobs))
             case "redial":
-                room.send(inputs.LineClosed(line), line)
+                room.send(voice.LineClosed(line), line)
             case _:
                 room.send(move)
 

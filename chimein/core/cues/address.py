@@ -1,7 +1,7 @@
 """Reads one message by itself: whom it calls, whom it only talks about, and whether it asks anything."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -26,6 +26,7 @@ _PLURAL = re.compile(r"\w+[^su]s")
 _NOT_FOR_A_NAME = ("are", "aren't", "am", "were", "do")  # One name cannot be their subject.
 _LONGEST_UNSPACED_NAME = 4
 _SHORT_MESSAGE = 40  # Words and marks.
+_ENDING = 300  # Characters in which a closing call is looked for.
 _LONGEST_FAREWELL = 3  # Words after the thanks or the dismissal.
 
 
@@ -49,6 +50,9 @@ class Reading(NamedTuple):
     asks: bool
     closes: bool  # Nothing but thanks or a dismissal.
     size: int
+    in_doubt: (
+        bool  # Only meaning can tell whether the agent is called: "ada has dad left", "ada has no clue".
+    )
 
 
 def read(text: str, names: Mapping[str, str]) -> Reading:
@@ -60,6 +64,9 @@ def read(text: str, names: Mapping[str, str]) -> Reading:
     has = UNKNOWN.union(*message.tags)
     uses = _uses(message, meant, has)
     agent = uses.pop(AGENT, Use.ABSENT)
+    in_doubt = agent is Use.UNCLEAR
+    if agent is not Use.CALLED and (opening := _opening_use(message, meant, has)):
+        agent, in_doubt = max(agent, opening[0]), opening[1]
     to = max(uses, key=uses.__getitem__, default=None)
     other = uses[to] if to else Use.ABSENT
     guessed = heads_question = False
@@ -82,15 +89,65 @@ def read(text: str, names: Mapping[str, str]) -> Reading:
         opens=opens,
         has=has,
         asks=asks,
-        closes=_closes(unnamed, has),
+        closes=not has.isdisjoint(_CLOSING) and _closes(unnamed),
         size=len(split),
+        in_doubt=in_doubt,
     )
+
+
+def with_name(text: str, names: Sequence[str], name: str) -> str:
+    """`text` with `name` in place of each of `names`."""
+    return _patterns(tuple(names))[0].sub(name, text)
+
+
+def without_names(text: str, names: Sequence[str]) -> str:
+    """What is left of a request once the calls at the ends of its lines are taken off."""
+    _, opening, closing = _patterns(tuple(names))
+    lines = (opening.sub("", line, count=1) for line in text.split("\n"))
+    return "\n".join(line[:-_ENDING] + closing.sub(r"\1", line[-_ENDING:]) for line in lines).strip() or text
+
+
+@lru_cache(maxsize=256)
+def _patterns(names: tuple[str, ...]) -> tuple[re.Pattern[str], ...]:
+    """Any of the names, however its parts are joined; the same opening a line; and the same closing one."""
+    spellings = []
+    for name in names:
+        parts = re.findall(r"[^\W_]+", name)
+        spellings += [re.escape(name)] + [r"[\s._-]{0,2}".join(parts)] * (len(parts) > 1)
+        if len(parts) > 1 and "title" in words.tag([parts[0].lower()]).tags[1]:
+            spellings.append(" ".join(parts[1:]))  # Dr. Nova answers to Nova.
+    either = rf"(?<![a-z0-9])(?:{'|'.join(sorted(spellings, key=len, reverse=True))})(?![a-z0-9])"
+    opening = rf"^\s*+(?:(?:hey|hi|ok|okay|yo|so|and)[,\s]++)?@?{either}(?!['’])[\s,:;!.、，>–—-]*+"
+    closing = rf"(?:,\s?|\s)@?{either}([?!.]*+)\s*+$"
+    return tuple(re.compile(pattern, re.IGNORECASE) for pattern in (either, opening, closing))
+
+
+def _opening_use(message: Tagged, meant: Mapping[str, str], has: Tags) -> tuple[Use, bool] | None:
+    """A line that opens with the agent's name calls it, unless the name is the subject of what follows.
+    Returns the use, and whether it is in doubt."""
+    tags, index = message.tags, 1
+    while meant.get(message.words[index]) != AGENT:
+        if index == len(tags) - 1 or tags[index].isdisjoint({"greeting", "comma", "at"}):
+            return None
+        index += 1
+    word, following = message.words[index + 1], tags[index + 1]
+    if word.startswith("'") or (message.language != "en" and "after" in following):
+        return None
+    if tags[index] & {"aux", "request"} and following & (_PRONOUN | {"before", "subject"}):
+        return None  # The name is a verb here: "will you feed her".
+    if "after" in following or (not following and word.endswith("ed")):
+        return Use.CALLED if "question" in has and "more" not in following else Use.TOPIC, True
+    may_be_verb = not following and _PLURAL.fullmatch(word) and len(tags) > index + 4
+    return Use.CALLED, bool(may_be_verb or tags[index])
 
 
 @lru_cache(maxsize=4096)
 def _spellings(name: str, short: bool) -> tuple[list[str], ...]:
     """The words of a name and, if `short`, its first word: "Mary Jones" is called "Mary"."""
-    parts = [word for word in words.split(name) if not words.is_mark(word)]
+    written = words.split(name)
+    parts = [word for word in written if not words.is_mark(word)]
+    if parts and parts != written:
+        return written, parts  # "Dr. Nova" is also typed without its full stop.
     if short and len(parts) > 1 and len(parts[0]) > 2 and not words.tag(parts[:1]).tags[1]:
         return parts, parts[:1]
     return (parts,) if parts else ()
@@ -294,11 +351,11 @@ def _heads_question(message: Tagged, start: int) -> bool:
     return not tags[end + 1].isdisjoint({"wh", "aux", "question"})
 
 
-def _closes(tags: list[Tags], has: Tags) -> bool:
+def _closes(tags: list[Tags]) -> bool:
     """Whether it only ends an exchange, unlike "lights off, thanks" or "never mind, set a timer"."""
-    if "question" in has or has.isdisjoint(_CLOSING):
+    first = next((index for index, each in enumerate(tags) if each & _CLOSING), None)
+    if first is None or any("question" in each for each in tags):
         return False
-    first = next(index for index, each in enumerate(tags) if each & _CLOSING)
     before, after = ([each for each in part if _is_content(each)] for part in (tags[:first], tags[first:]))
     return (
         all(each & (_PRONOUN | {"aux"}) for each in before)

@@ -149,7 +149,7 @@ def _agent(now: PastLine, past: Past) -> list[str]:
         return ["lines since agent: none"]
     speaker, last = now.speaker, own[0]
     named = [past.to[age] for age in own]
-    answered = _answered(past, last)
+    answered = answered_speaker(past, last)
     lines_since = past.speakers[:last].count(speaker)
     features = [
         _bucket("lines since agent", last, _MANY),
@@ -184,7 +184,7 @@ def _agent_habits(own: list[int], named: list[str | None], past: Past) -> list[s
     ]
 
 
-def _answered(past: Past, age: int) -> str | None:
+def answered_speaker(past: Past, age: int) -> str | None:
     """Whom the agent was answering. Replies take time, so chatter may lie between question and answer."""
     speakers, to = past.speakers[age + 1 :], past.to[age + 1 :]
     waiting: list[str] = []

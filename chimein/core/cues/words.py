@@ -30,6 +30,7 @@ _WORD = re.compile(f"{_SPACED.format(_LETTERS)}|[{_UNSPACED}]|[{_KATAKANA}]+|{_M
 _ASCII_WORD = re.compile(f"{_SPACED.format('[a-z0-9]++')}|{_MARK}")  # The same words, found sooner.
 _OPTIONAL_MARKS = re.compile("[\u0307\u0591-\u05c7\u064b-\u065f]")
 _QUOTED = re.compile(r'"[^"]+"|[“„][^“”„]+[”“]|«[^«»]+»|「[^「」]+」|`[^`]+`|https?://\S+|<url>|(?m:^> .*)')
+_PERSON = re.compile(r"\b(?:he|she|him|his|hers?|their|hes|shes)\b", re.IGNORECASE)
 _QUOTE_MARK = "0quote0"
 _UNSPACED_WORD = re.compile(f"[{_UNSPACED}]")
 
@@ -77,6 +78,11 @@ def without_quotes(text: str) -> str:
         return text
     whole = quoted[0] == text and not text.startswith(("http", "<"))
     return text if whole else _QUOTED.sub(f" {_QUOTE_MARK} ", text)
+
+
+def has_pronoun(text: str) -> bool:
+    """Whether it speaks of a he or a she, whom an earlier line must have named."""
+    return _PERSON.search(text, 0, MAX_CHARS) is not None
 
 
 def is_mark(word: str) -> bool:

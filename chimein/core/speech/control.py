@@ -1,13 +1,15 @@
 """The floor of a room that has a voice line: it is shared with people, and a reply takes time to say."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from itertools import count
 
+from chimein.agents.agent import Agent
+from chimein.core.commands import Outputs
+from chimein.core.context import Context
 from chimein.core.draft import Draft
 from chimein.core.events import Delegation, Delta, Halt, Message, Pause, Response, Resume
 from chimein.core.floor import Floor
-from chimein.core.inputs import LineClosed, LineOpened, Played, SpeechInput, TurnInput, VoiceInput
-from chimein.core.ledger import Ledger
+from chimein.core.speech.inputs import LineClosed, LineOpened, Played, SpeechInput, VoiceInput
 from chimein.core.speech.lookahead import Lookahead
 from chimein.core.speech.overlap import has_command, only_halts
 from chimein.core.speech.playback import Playback
@@ -19,29 +21,32 @@ from chimein.core.speech.utterances import Utterance, Utterances
 class VoiceControl:
     """Stands between the core and its floor while a line is open.
 
-    The model's output waits here, unread, for as long as people have the floor. That is what keeps a
-    draft from being played, stored or delegated from before its turn is confirmed.
+    It leaves the model's output unread for as long as people are talking. That is what keeps a draft from
+    being played, stored or delegated before its turn is confirmed.
     """
 
-    def __init__(self, ledger: Ledger, floor: Floor) -> None:
+    def __init__(self, context: Context, floor: Floor, agents: Sequence[Agent]) -> None:
         self.lines: list[LineOpened] = []
         self.reply: Reply | None = None
-        self._ledger = ledger
+        self._context = context
         self._floor = floor
-        self._settings = ledger.settings.voice
-        self._names = [name for seat in ledger.state.seats.values() for name in seat.names]
+        self._settings = context.settings.voice
+        self._names = [name for agent in agents for name in (agent.name, *agent.aliases)]
         self._utterances = Utterances(self._settings, self._names)
-        self._lookahead = Lookahead(ledger, floor)
-        self._retelling = Retelling(ledger)
-        self._output: list[TurnInput] = []  # Bounded by a turn's token limit.
+        self._lookahead = Lookahead(context, floor)
+        self._retelling = Retelling(context)
         self._held_since: float | None = None
         self._pace = self._settings.words_per_second
         self._phrase_numbers = count(1)
-        floor.start = self._lookahead.start
 
     @property
     def idle(self) -> bool:
         return not (self.reply or self._utterances or self._retelling.waiting)
+
+    @property
+    def playing_seq(self) -> int | None:
+        """The stored speech that is still being played, and so may yet be cut off."""
+        return self.reply.fact.seq if self.reply and self.reply.fact else None
 
     @property
     def deadline(self) -> float | None:
@@ -51,16 +56,16 @@ class VoiceControl:
             None if self._held_since is None else self._held_since + self._settings.max_hold,
             self._reply_ends_at(),
         ]
-        ahead = [at for at in times if at is not None and at > self._ledger.now]
+        ahead = [at for at in times if at is not None and at > self._context.now]
         if (retelling := self._retelling.deadline) is not None:
             ahead.append(retelling)
         return min(ahead, default=None)
 
-    def handle(self, signal: VoiceInput | TurnInput) -> None:
-        now = self._ledger.now
+    def handle(self, signal: VoiceInput) -> Outputs:
+        now = self._context.now
         if isinstance(signal, SpeechInput):
-            self._end_reply_if_over()
-            self._end_utterances()
+            yield from self._end_reply_if_over()
+            yield from self._end_utterances()
             self._utterances.hear(signal, now, thinking=self._floor.draft is not None, reply=self._playing)
         elif isinstance(signal, Played):
             if self._playing:
@@ -70,103 +75,98 @@ class VoiceControl:
         elif isinstance(signal, LineClosed):
             self.lines.remove(signal.line)
             if not self.lines:
-                self.close()
-        else:
-            self._output.append(signal)
+                yield from self.close()
 
-    def advance(self) -> None:
-        self._end_reply_if_over()
-        self._end_utterances()
-        self._retelling.advance()
+    def advance(self) -> Outputs:
+        yield from self._end_reply_if_over()
+        yield from self._end_utterances()
+        yield from self._retelling.advance()
         held = self._people_have_floor()
         while True:
-            self._floor.advance(may_begin=not held and self.reply is None)
-            if (held and not self._playing) or not self._read_output():
+            yield from self._floor.advance(may_begin=not held and self.reply is None)
+            if (held and not self._playing) or not self._floor.has_unread:
                 break
-            self._end_reply_if_over()
-        self._pause(held and any(map(self._calls_for_pause, self._utterances)))
-        self._look_ahead()
-        waiting = self.reply is not None or any(seat.inbox for seat in self._ledger.state.seats.values())
+            yield from self._aloud(self._floor.read())
+            yield from self._end_reply_if_over()
+        yield from self._pause(held and any(map(self._calls_for_pause, self._utterances)))
+        yield from self._look_ahead()
+        waiting = self.reply is not None or any(seat.inbox for seat in self._context.state.seats.values())
         self._retelling.set_lull(not waiting and not self._utterances)
         if not waiting or all(each.harmless for each in self._utterances):
             self._held_since = None
         elif self._held_since is None:
-            self._held_since = self._ledger.now
+            self._held_since = self._context.now
 
-    def close(self) -> None:
+    def close(self) -> Outputs:
         """Store what was heard and what was said, and hand the floor back."""
-        self._end_reply_if_over()
+        yield from self._end_reply_if_over()
         if self._playing:
-            self._read_output()
+            yield from self._aloud(self._floor.read())
         if self._playing:
-            self._interrupt(self._playing, None)
-        self._drive(self._floor.close)
-        for utterance in self._utterances.take_ended(self._ledger.now, everything=True):
-            self._confirm(utterance)
-        self._retelling.release()
-        self._lookahead.drop()
-        self._floor.start = None
+            yield from self._interrupt(self._playing, None)
+        yield from self._aloud(self._floor.close())
+        for utterance in self._utterances.take_ended(self._context.now, everything=True):
+            yield from self._confirm(utterance)
+        yield from self._retelling.release()
+        yield from self._floor.prepare(None)
         if not self.lines:  # The room goes on in text, with any draft that was waiting.
-            for signal in self._output:
-                self._floor.handle(signal)
+            yield from self._floor.read()
 
     # People
 
-    def _end_utterances(self) -> None:
+    def _end_utterances(self) -> Outputs:
         for utterance in self._utterances:
-            self._yield_to(utterance)
-        for utterance in self._utterances.take_ended(self._ledger.now):
-            self._yield_to(utterance)
-            self._confirm(utterance)
+            yield from self._yield_to(utterance)
+        for utterance in self._utterances.take_ended(self._context.now):
+            yield from self._yield_to(utterance)
+            yield from self._confirm(utterance)
 
-    def _yield_to(self, utterance: Utterance) -> None:
+    def _yield_to(self, utterance: Utterance) -> Outputs:
         reply = self._playing
         if reply is None or utterance.over is not reply or not utterance.claims_floor:
             return
         # An answer that has not begun waits for other people to finish, or its asker would never get it.
-        may_wait = self._can_pause and utterance.speaker != reply.draft.batch.lead.speaker
-        if not may_wait or reply.heard(self._ledger.now) or has_command(utterance.text):
-            self._interrupt(reply, utterance.speaker)
+        may_wait = self._can_pause and utterance.speaker != reply.draft.asker
+        if not may_wait or reply.heard(self._context.now) or has_command(utterance.text):
+            yield from self._interrupt(reply, utterance.speaker)
 
-    def _confirm(self, utterance: Utterance) -> None:
+    def _confirm(self, utterance: Utterance) -> Outputs:
         if self._calls_off_draft(utterance):
-            self._drive(self._floor.abandon)
-        room, now, seq = self._ledger.stamp()
+            yield from self._aloud(self._floor.abandon())
+        room, now, seq = self._context.stamp()
         id = f"speech-{seq}-{now:.3f}"  # The time keeps it apart from any id that a client has chosen.
-        self._ledger.record(
+        yield self._context.record(
             Message(room, now, seq, id=id, speaker=utterance.speaker, text=utterance.text, aloud=True)
         )
 
     def _calls_off_draft(self, utterance: Utterance) -> bool:
         """Only the asker can call off a turn that is not being heard. Others may mean someone else."""
         draft = self._floor.draft
-        if draft is None or draft.result or self._playing or utterance.speaker != draft.batch.lead.speaker:
+        if draft is None or draft.result or self._playing or utterance.speaker != draft.asker:
             return False
         return only_halts(utterance.text, self._names)
 
     def _people_have_floor(self) -> bool:
         """Until they have kept an agent waiting for `max_hold`."""
         since = self._held_since
-        patient = since is None or self._ledger.now < since + self._settings.max_hold
+        patient = since is None or self._context.now < since + self._settings.max_hold
         return patient and not all(each.harmless for each in self._utterances)
 
     def _calls_for_pause(self, utterance: Utterance) -> bool:
         """A sound that has no words yet may be a cough, so the agent talks on through a short one."""
-        now, reply = self._ledger.now, self._playing
+        now, reply = self._context.now, self._playing
         if reply is None or utterance.over is not reply or utterance.harmless:
             return False
         return now >= utterance.began + self._settings.pause_after or not reply.heard(now)
 
-    def _look_ahead(self) -> None:
+    def _look_ahead(self) -> Outputs:
         said = [each for each in self._utterances if each.claims_floor]
         if self._floor.draft or self.reply:
-            self._lookahead.drop()
+            yield from self._floor.prepare(None)
         elif said:
-            self._lookahead.foresee(said, eager=all(line.eager for line in self.lines))
+            yield from self._lookahead.foresee(said, eager=all(line.eager for line in self.lines))
         elif not self._utterances:
-            self._lookahead.drop()
-        live = {work.turn for work in (self._lookahead.draft, self._floor.work) if work}
-        self._output = [signal for signal in self._output if signal.turn in live]
+            yield from self._floor.prepare(None)
 
     # The agent
 
@@ -178,29 +178,22 @@ class VoiceControl:
     def _can_pause(self) -> bool:
         return all(line.can_pause for line in self.lines)
 
-    def _read_output(self) -> bool:
-        """Give the floor what the model has written for its draft. Returns whether there was any."""
-        turn = self._floor.work.turn if self._floor.work else None
-        ready = [signal for signal in self._output if signal.turn == turn]
-        self._output = [signal for signal in self._output if signal.turn != turn]
-        for signal in ready:
-            self._drive(self._floor.handle, signal)
-        return bool(ready)
-
-    def _drive(self, move: Callable[..., None], *arguments: TurnInput) -> None:
-        """Make a move on the floor, and say aloud whatever speech comes of it."""
-        draft, outbox = self._floor.draft, self._ledger.outbox
-        before, unsaid = len(outbox), draft.streamed if draft else ""
-        move(*arguments)
-        text = "".join(output.text for output in outbox[before:] if isinstance(output, Delta))
+    def _aloud(self, move: Outputs) -> Outputs:
+        """Pass on what the floor yields, and say aloud whatever speech is in it."""
+        draft = self._floor.draft
+        unsaid = draft.streamed if draft else ""
+        outputs = list(move)
+        yield from outputs
+        text = "".join(output.text for output in outputs if isinstance(output, Delta))
         if draft and text and self.reply is None:
             self._begin_reply(draft)
             text = unsaid + text  # A line that opens in mid-reply gets it from the start.
         if self.reply and self.reply.draft is draft:
-            facts = (output for output in outbox[before:] if isinstance(output, Response | Delegation))
-            self.reply.fact = next(facts, None)
-            self.reply.say(text, self._ledger)
-            self._end_reply_if_over()
+            self.reply.fact = next(
+                (each for each in outputs if isinstance(each, Response | Delegation)), None
+            )
+            yield from self.reply.say(text, self._context)
+            yield from self._end_reply_if_over()
 
     def _begin_reply(self, draft: Draft) -> None:
         reported = any(line.reports_playback for line in self.lines)
@@ -209,33 +202,33 @@ class VoiceControl:
             if utterance.harmless:
                 utterance.run_into(self.reply)
 
-    def _pause(self, paused: bool) -> None:
+    def _pause(self, paused: bool) -> Outputs:
         paused = paused and self._can_pause  # A line that cannot pause may have joined during one.
         if (reply := self._playing) and paused != reply.playback.paused:
-            reply.playback.set_paused(paused, self._ledger.now)
-            self._tell(Pause if paused else Resume, reply)
+            reply.playback.set_paused(paused, self._context.now)
+            yield self._event(Pause if paused else Resume, reply)
 
-    def _interrupt(self, reply: Reply, by: str | None) -> None:
-        reply.playback.set_paused(True, self._ledger.now)
+    def _interrupt(self, reply: Reply, by: str | None) -> Outputs:
+        reply.playback.set_paused(True, self._context.now)
         reply.stopped, reply.stopped_by = True, by
-        self._tell(Halt, reply)
+        yield self._event(Halt, reply)
         if reply.fact is None and not reply.draft.delegating:  # A question on its way still goes.
-            self._drive(self._floor.close)
-        self._end_reply_if_over()
+            yield from self._aloud(self._floor.close())
+        yield from self._end_reply_if_over()
 
     def _reply_ends_at(self) -> float | None:
         reply = self._playing
         return reply.playback.ends_at(self._settings.playback_timeout) if reply and reply.fact else None
 
-    def _end_reply_if_over(self) -> None:
+    def _end_reply_if_over(self) -> Outputs:
         reply, ends_at = self.reply, self._reply_ends_at()
-        if reply and reply.fact and (reply.stopped or (ends_at is not None and ends_at <= self._ledger.now)):
-            self._pause(False)
+        if reply and reply.fact and (reply.stopped or (ends_at is not None and ends_at <= self._context.now)):
+            yield from self._pause(False)
             self.reply, self._pace = None, reply.playback.pace
-            if cut := reply.interruption(self._ledger):
-                self._ledger.record(cut)
+            if cut := reply.interruption(self._context):
+                yield self._context.record(cut)
             if result := reply.draft.result:
                 self._retelling.note(result, cut)
 
-    def _tell(self, kind: type[Pause | Resume | Halt], reply: Reply) -> None:
-        self._ledger.outbox.append(kind(self._ledger.room, self._ledger.now, agent=reply.agent))
+    def _event(self, kind: type[Pause | Resume | Halt], reply: Reply) -> Pause | Resume | Halt:
+        return kind(self._context.room, self._context.now, agent=reply.draft.agent)

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
 
-from chimein.core.inputs import Played
+from chimein.core.speech.inputs import Played
 from chimein.core.speech.phrases import WORD
 
 # Counted in letters: what a word takes besides its own, a spoken digit, and the pause at a mark.

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from chimein.core.context import Context
 from chimein.core.draft import Draft
 from chimein.core.events import Delegation, Interrupted, Phrase, Response
-from chimein.core.ledger import Ledger
 from chimein.core.speech.phrases import Phraser
 from chimein.core.speech.playback import Playback
 
@@ -22,28 +22,26 @@ class Reply:
     stopped_by: str | None = None
     _phraser: Phraser = field(default_factory=Phraser)
 
-    @property
-    def agent(self) -> str:
-        return self.draft.seat.agent.name
-
-    def say(self, text: str, ledger: Ledger) -> None:
-        """Send the phrases that `text` completes."""
+    def say(self, text: str, context: Context) -> Iterator[Phrase]:
+        """The phrases that `text` completes."""
         phrases = self._phraser.feed(text)
         if self.fact or self.draft.delegating:
             phrases += self._phraser.finish()
         for phrase in () if self.stopped else phrases:
             number = next(self.numbers)
-            self.playback.add(number, phrase, ledger.now)
-            ledger.outbox.append(
-                Phrase(ledger.room, ledger.now, agent=self.agent, phrase=number, text=phrase.strip())
+            self.playback.add(number, phrase, context.now)
+            yield Phrase(
+                context.room, context.now, agent=self.draft.agent, phrase=number, text=phrase.strip()
             )
 
     def heard(self, now: float) -> str:
         return self.playback.text(end=self.playback.words_heard(now))
 
-    def interruption(self, ledger: Ledger) -> Interrupted | None:
+    def interruption(self, context: Context) -> Interrupted | None:
         """The fact to store, if people missed any of it."""
-        fact, heard = self.fact, self.heard(ledger.now)
+        fact, heard = self.fact, self.heard(context.now)
         if fact is None or not self.stopped or (heard == fact.text and not getattr(fact, "cut", False)):
             return None
-        return Interrupted(*ledger.stamp(), agent=self.agent, heard=heard, of=fact.seq, by=self.stopped_by)
+        return Interrupted(
+            *context.stamp(), agent=self.draft.agent, heard=heard, of=fact.seq, by=self.stopped_by
+        )

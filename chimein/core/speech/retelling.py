@@ -1,7 +1,8 @@
 """Results that people did not hear, waiting to be told again."""
 
+from chimein.core.commands import Outputs
+from chimein.core.context import Context
 from chimein.core.events import Interrupted, Result, Unheard
-from chimein.core.ledger import Ledger
 from chimein.core.speech.words import spoken_words
 
 # Someone who cuts into the same result twice does not want it. A telling that had not begun counts for half.
@@ -11,10 +12,10 @@ MAX_TELLINGS = 2
 class Retelling:
     """It waits for a lull, so that whoever interrupted is answered first."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, context: Context) -> None:
         self.waiting: list[tuple[Result, float]] = []
         """Each with the time when it was cut off."""
-        self._ledger = ledger
+        self._context = context
         self._tellings: dict[str, float] = {}
         self._lull_began: float | None = None
 
@@ -22,7 +23,7 @@ class Retelling:
     def deadline(self) -> float | None:
         if not self.waiting:
             return None
-        settings = self._ledger.settings.voice
+        settings = self._context.settings.voice
         latest = self.waiting[0][1] + settings.max_hold
         return latest if self._lull_began is None else min(latest, self._lull_began + settings.long_wait)
 
@@ -31,20 +32,20 @@ class Retelling:
         tellings = self._tellings.pop(result.job, 0) + (1 if cut and cut.heard else 0.5)
         if cut and tellings < MAX_TELLINGS and result.outcome != "declined" and not _holds(cut.heard, result):
             self._tellings[result.job] = tellings
-            self.waiting.append((result, self._ledger.now))
+            self.waiting.append((result, self._context.now))
 
     def set_lull(self, lull: bool) -> None:
         if not lull or self._lull_began is None:
-            self._lull_began = self._ledger.now if lull else None
+            self._lull_began = self._context.now if lull else None
 
-    def advance(self) -> None:
-        if (due := self.deadline) is not None and due <= self._ledger.now:
-            self.release()
+    def advance(self) -> Outputs:
+        if (due := self.deadline) is not None and due <= self._context.now:
+            yield from self.release()
 
-    def release(self) -> None:
+    def release(self) -> Outputs:
         for result, _ in self.waiting:
-            self._ledger.record(
-                Unheard(*self._ledger.stamp(), agent=result.agent, job=result.job, result=result)
+            yield self._context.record(
+                Unheard(*self._context.stamp(), agent=result.agent, job=result.job, result=result)
             )
         self.waiting = []
 

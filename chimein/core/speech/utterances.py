@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from chimein.core.inputs import SpeechInput, SpeechStarted, SpeechStopped, Transcript
-from chimein.core.settings import VoiceSettings
 from chimein.core.speech.ending import is_unfinished
+from chimein.core.speech.inputs import SpeechInput, SpeechStarted, SpeechStopped, Transcript
 from chimein.core.speech.overlap import is_echo, takes_floor
 from chimein.core.speech.phrases import CJK
 from chimein.core.speech.reply import Reply
+from chimein.core.speech.settings import VoiceSettings
 from chimein.core.speech.words import QUESTION_MARKS, ends_with
 
 # Past either bound, an utterance ends at once, so nothing that was said is lost.

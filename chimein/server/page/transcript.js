@@ -103,6 +103,7 @@ export class Transcript {
     },
     summary: ({ memory }) =>
       this.#add(disclosure("aside", "Older messages have left the prompt", memory.join("\n") || "No notes were kept.")),
+    delayed: ({ text }) => this.#add(element("p", "aside", text)),
     error: ({ text }) => this.#add(element("p", "aside problem", text)),
   };
 

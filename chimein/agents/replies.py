@@ -1,0 +1,147 @@
+"""Guards against what small models get wrong in a reply."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from chimein.agents.figures import figures
+
+MAX_READ_OUT = 400
+# Nothing longer is a speaker's label or a stage direction, so no more than this is ever held back for one.
+_LONGEST_LABEL = 60
+
+_SILENCE = re.compile(
+    r"[\[(*<]+\s*(?:silence|silent|no (?:response|reply)|(?:stays|remains) (?:silent|quiet))\W*", re.I
+)
+_RUNTIME_LINE = re.compile(
+    r"\[(?:The time is|Result for|Failure for|Notes on|That went to|Not done|Nobody has)"
+)
+_PIECE = re.compile(r"[^\n]*?(?:\n|[.!?](?= )|$)")
+_LABEL = re.compile(r"\s*[*_<\[]*([^:\n*<>\[\]]{1,40}?)[*>\]]*:[*_]*\s")
+
+
+def has_figures(text: str) -> bool:
+    return any(map(str.isdigit, text[:4000]))
+
+
+def reads_well(result: str) -> bool:
+    """Whether a result is a short piece of prose or a worked sum, and not data or a bare value."""
+    return (
+        len(result) <= MAX_READ_OUT
+        and len(result.split()) > 1
+        and not re.search(r"""[{<|]|\[["'\d]""", result)
+    )
+
+
+def keeps_figures(telling: str, result: str, question: str) -> bool:
+    """Whether a telling makes no figure up and, where the result is brief, gives one of its figures."""
+    said, asked, found = figures(telling), figures(question), figures(result)
+    answers = figures(re.split("[=≈]", result)[-1]) or found
+    answers = answers - asked or answers
+    return said <= found | asked and (bool(said & answers) or not answers or len(result) > MAX_READ_OUT)
+
+
+class Tidier:
+    """Takes a reply piece by piece, and keeps in `text` what is certain to be the agent's own words.
+
+    It drops a speaker's label at the start, stops at a line written for someone else, and drops a reply
+    that is only a stage direction, one of `echoes` (what was just asked) or one of `repeats`.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        asker: str,
+        people: Collection[str],
+        *,
+        echoes: Sequence[str] = (),
+        repeats: Sequence[str] = (),
+    ) -> None:
+        self.text = ""
+        self.stopped = False
+        self.dropped_because = ""
+        self._own = {"assistant", *map(str.casefold, names)}
+        self._asker = asker.casefold()
+        self._labels = {*self._own, *people, self._asker, "user"} - {""}
+        calls = ["", *(f"{_gist(name)} " for name in (*names, asker))]
+        # A greeting may well be returned word for word.
+        said = [_gist(text) for text in echoes if len(text) < 1000 and len(text.split()) > 2]
+        bare = {text.removeprefix(call) for text in said for call in calls}
+        self._unwanted = {call + text: "it would only echo the question" for text in bare for call in calls}
+        self._unwanted |= {_gist(text): "it would only repeat itself" for text in repeats if len(text) < 4000}
+        self._rest = ""
+        """What has come in since the last piece that is known not to open with a label."""
+        self._kept = ""
+        self._at_start = True
+        self._in_code = self._in_list = False
+
+    def feed(self, more: str, *, final: bool = False) -> None:
+        self._rest += "" if self.stopped else more
+        while self._rest and not self.stopped and self._take_piece(final):
+            pass
+        kept = self._kept.rstrip() if self._kept[-1:].isspace() else self._kept
+        if self.text or not self._may_be_unwanted(kept, final or self.stopped):
+            self.text = kept
+
+    def _take_piece(self, final: bool) -> bool:
+        """Move one sentence or line, or as much as there is of it, into `_kept`. False if it has to wait."""
+        if self._kept.endswith((".", "!", "?")) and self._rest.startswith(" "):
+            self._kept, self._rest, self._at_start = self._kept + " ", self._rest[1:], True
+            return True
+        if self._at_start and not self._in_code:
+            head = self._rest[:_LONGEST_LABEL]
+            if not final and self._may_become_label(head):
+                return False
+            if self._handle_label(head + " " * final):
+                return True
+        piece = _PIECE.match(self._rest)[0]  # type: ignore[index]
+        self._at_start = piece.endswith("\n")
+        if "`" in piece:
+            fences = (self._kept[-2:] + piece).count("```")
+            self._in_code ^= bool(fences % 2)
+        self._kept, self._rest = self._kept + piece, self._rest[len(piece) :]
+        if not self._kept.strip():
+            self._kept, self._at_start = "", True
+        return True
+
+    def _may_become_label(self, head: str) -> bool:
+        if len(head) == _LONGEST_LABEL or "\n" in head.lstrip():
+            return False
+        start = head.lstrip().lstrip("*_<[").casefold()
+        is_bracket = head.lstrip().startswith("[") and "]" not in head
+        return is_bracket or any(
+            f"{name}:".startswith(start.replace("*", "").rstrip(">]")) for name in self._labels
+        )
+
+    def _handle_label(self, head: str) -> bool:
+        """Returns whether the text began with a label, or with one of the runtime's own lines."""
+        if _RUNTIME_LINE.match(head.lstrip()):
+            self.stopped = bool(self._kept) or "]" not in head
+            self._rest = self._rest.partition("]")[2].lstrip()
+            return True
+        label = _LABEL.match(head)
+        if label is None or (name := label[1].casefold()) not in self._labels:
+            return False
+        # After "Here is who owes what:", names with colons are a list.
+        self._in_list |= self._kept.rstrip().endswith(":")
+        if self._in_list:
+            return False
+        if name in self._own:
+            self._rest = self._rest[label.end() :]
+        elif name == self._asker and not self._kept:
+            self._rest = f"{label[1]}, {self._rest[label.end() :]}"  # On IRC, that is how one answers.
+        else:
+            self.stopped = True
+        return True
+
+    def _may_be_unwanted(self, kept: str, final: bool) -> bool:
+        gist = _gist(kept[:4000])
+        if final:
+            is_silence = _SILENCE.fullmatch(kept)
+            self.dropped_because = "the model chose silence" if is_silence else self._unwanted.get(gist, "")
+            return bool(self.dropped_because)
+        is_aside = kept.startswith(("[", "(", "*")) and len(kept) < 24
+        return is_aside or any(text.startswith(gist) for text in self._unwanted)
+
+
+def _gist(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold().replace("'", "").replace("’", "")))

@@ -1,0 +1,73 @@
+"""What a question may refer to: the agent's last exchange, and the lines that people have written."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from chimein.agents.agent import Agent
+from chimein.agents.question import Exchange, Question
+from chimein.core.cues.address import with_name, without_names
+from chimein.core.cues.tracker import Cue
+from chimein.core.events import ApprovalRequest, Delegation, Message, Response, Result, Speech
+from chimein.core.state import State, speaker_of
+
+# How many lines back a follow-up may reach, and how many a question is compared with.
+FOLLOW_UP_LINES = 12
+CHAT_LINES = 60
+LINE_CHARACTERS = 2000
+
+
+def question_in(state: State, agent: Agent, seq: int, asker: str, words: str, cue: Cue) -> Question:
+    """`words` begin at the message `seq`."""
+    names = (agent.name, *agent.aliases)
+    turns: list[Response | Delegation] = []
+    people: list[Speech] = []
+    for each in islice(state.speech(), CHAT_LINES):
+        if not isinstance(each, Message) and each.agent == agent.name:
+            turns += [each] * bool(each.asker)
+        elif each.seq < seq and each.text:
+            people.append(each)
+    # The last exchange, if nobody has spoken since. Otherwise the asker's own, if they have had one.
+    is_latest = bool(turns) and not (people and people[0].seq > turns[0].seq)
+    turn = next((each for each in turns if is_latest or each.asker == asker), turns[0] if turns else None)
+    since = sum(each.seq > turn.upto for each in people) if turn else len(people)
+    answered = {id for each in turns for id in each.answers}
+    lines = {each.seq: f"{speaker_of(each)}: {each.text[:LINE_CHARACTERS]}" for each in reversed(people)}
+    asked = {each.seq for each in people if isinstance(each, Message) and each.id in answered}
+    before, name, after = with_name(words[:LINE_CHARACTERS], names, "\0").partition("\0")
+    return Question(
+        agent,
+        asker,
+        without_names(words, names),
+        beside_name=(after.strip(" ?!.,") and after or before).strip() if cue.call_in_doubt and name else "",
+        heading=before.partition(",")[0] if cue.call_in_doubt and not name else "",
+        p_called=cue.p,
+        is_follow_up=cue.may_follow_up and not cue.call_in_doubt,
+        leans=cue.leans,
+        exchange=_exchange(state, turn, names) if turn and since <= FOLLOW_UP_LINES else None,
+        lines_since=since,
+        chat=tuple((speaker_of(each), each.text) for each in reversed(people[:2])),
+        statements=(*(line for seq, line in lines.items() if seq not in asked), *_actions(state, agent)),
+        requests=tuple(line for seq, line in lines.items() if seq in asked),
+    )
+
+
+def _exchange(state: State, turn: Response | Delegation, names: Sequence[str]) -> Exchange | None:
+    if isinstance(turn, Delegation):
+        return Exchange(turn.asker, turn.question, "", turn.to)
+    match state.recent.get(turn.upto):
+        case Result() as result:
+            return Exchange(turn.asker, result.question, turn.text, result.to if result.ok else None)
+        case ApprovalRequest() as request:
+            return Exchange(turn.asker, request.action, "")
+        case Message() | Response() as asked:
+            return Exchange(turn.asker, without_names(asked.text, names), turn.text)
+    return None
+
+
+def _actions(state: State, agent: Agent) -> list[str]:
+    """What was done here can be told from the chat. What was looked up may have changed since."""
+    acting = {each.name for each in agent.delegates_by_name.values() if each.side_effects}
+    results = (each for each in state.recent.values() if isinstance(each, Result) and each.to in acting)
+    return [
+        f"{each.asker} asked: {each.question[:300]}. Result: {each.text[:300]}" for each in results if acting
+    ]

@@ -1,0 +1,97 @@
+"""What a turn will consist of: a request to the model, or words that need no model."""
+
+from dataclasses import replace
+from itertools import islice
+
+from chimein.actions import RESPONSE
+from chimein.agents.replies import reads_well
+from chimein.core.attention import Attention, Batch
+from chimein.core.commands import Think
+from chimein.core.context import Context
+from chimein.core.cues.references import question_in
+from chimein.core.events import ApprovalRequest, Message, Result, Speech
+from chimein.core.policy import AskDelegates, AskModel
+from chimein.core.prompt import Prompter, told_plainly
+from chimein.engines.base import Priority, Request
+from chimein.prompts.escaping import defuse_markers
+
+
+class Planner:
+    """Plans the turns of one agent."""
+
+    def __init__(self, context: Context, attention: Attention) -> None:
+        self._context = context
+        self._attention = attention
+        self._agent = attention.agent
+        self._prompter = Prompter(context, attention.agent, by_markers=attention.by_markers)
+
+    def think(self, turn: int, batch: Batch, hidden_upto: int = 0, *, insist: bool = False) -> Think:
+        """With `insist`, the model has been asked once already, and gave no answer."""
+        state, lead, by_markers = self._context.state, batch.lead, self._attention.by_markers
+        after, cut = max(hidden_upto, state.hidden_upto), state.summarised_upto
+        how = f"Begin with {RESPONSE}" if by_markers else "Reply in your own words."
+        note = f"[This is for you, and needs an answer. {how}]" if insist else ""
+        facts = [item.fact for item in batch.items]
+        request = self._request(self._prompter.messages(facts, after, state.memory, cut, note), cut)
+        needs = lead.verdict.needs if isinstance(lead.verdict, AskModel) else None
+        words = "\n".join(each.fact.text for each in batch.asked if isinstance(each.fact, Speech))
+        look_up = (words, after) if after and words else None
+        if by_markers:
+            return Think(
+                turn, replace(request, start=RESPONSE) if needs is None else request, needs, None, look_up
+            )
+        if not words:  # A result, a check-in or an image has no question to route.
+            return Think(turn, request, None)
+        question = question_in(state, self._agent, lead.fact.seq, lead.speaker, words, lead.cue)
+        question = replace(question, is_open=isinstance(lead.verdict, AskDelegates))
+        return Think(turn, request, needs, question, look_up)
+
+    def prompt_ahead(self, upto: int, memory: tuple[str, ...]) -> Request:
+        """How the next prompt will begin, once `memory` stands for everything up to `upto`."""
+        after = max(upto, self._context.state.hidden_upto)
+        request = self._request(self._prompter.messages((), after, memory, upto), upto)
+        return replace(request, priority=Priority.BACKGROUND)
+
+    def needs_no_model(self, result: Result) -> bool:
+        """Whether the delegate's own words are the best telling. They are quick, and cannot be garbled."""
+        if result.unapproved:
+            return True
+        if self._attention.by_markers or result.outcome == "declined":
+            return False
+        # A lasting request may be about how things are told: "from now on, answer in French".
+        state = self._context.state
+        return not result.ok or (reads_well(result.text) and not state.lasting_requests(state.seq))
+
+    def in_own_words(self, result: Result) -> str:
+        text = defuse_markers(told_plainly(result)).strip() or f"{result.to} gave no answer."
+        must_name = result.also_for or self._others_spoke_since(result)
+        names = defuse_markers(" and ".join((result.asker, *result.also_for)))
+        return f"{names}, {text}" if must_name else text
+
+    def asking_approval(self, request: ApprovalRequest) -> str:
+        who = request.asker if request.asker in request.approvers else " or ".join(request.approvers)
+        action = defuse_markers(request.action)
+        what = f"run {action}" if request.plan else f'send "{action}" to {request.to}'
+        return defuse_markers(f"{who}, I need a yes before I {what}. Shall I go ahead?")
+
+    def naming_approvers(self, request: ApprovalRequest) -> str:
+        return defuse_markers(
+            f"Only {' or '.join(request.approvers)} can approve that, so I have not done it."
+        )
+
+    def _others_spoke_since(self, result: Result) -> bool:
+        people = (each for each in self._context.state.speech() if isinstance(each, Message))
+        return not self._attention.by_markers and any(
+            each.speaker != result.asker for each in islice(people, 1)
+        )
+
+    def _request(self, messages: list[dict[str, object]], cut: int) -> Request:
+        agent = self._agent
+        return Request(
+            messages,
+            # Each summary starts a new cache, which can be filled while the old one still serves.
+            key=f"{self._context.room}\n{agent.name}\n{cut}",
+            max_tokens=agent.max_tokens,
+            temperature=agent.temperature,
+            thinking=agent.thinking,
+        )

@@ -1,0 +1,57 @@
+"""What a voice line tells the core."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class LineOpened:
+    """Something now listens to the room and plays its replies."""
+
+    reports_playback: bool = False
+    can_pause: bool = True
+    eager: bool = False
+    """Whether to draft from partial transcripts too."""
+
+
+@dataclass(frozen=True, slots=True)
+class LineClosed:
+    line: LineOpened
+
+
+@dataclass(frozen=True, slots=True)
+class SpeechStarted:
+    speaker: str
+
+
+@dataclass(frozen=True, slots=True)
+class SpeechStopped:
+    speaker: str
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """The words since the speaker's last final transcript."""
+
+    speaker: str
+    text: str
+    final: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Played:
+    """How far a phrase has got, in `words` where they are known and otherwise as a `share` of its audio."""
+
+    phrase: int
+    share: float = 1.0
+    words: int | None = None
+
+
+SpeechInput = SpeechStarted | SpeechStopped | Transcript
+VoiceInput = LineOpened | LineClosed | SpeechInput | Played
+
+
+def supersedes(new: VoiceInput, old: object) -> bool:
+    """Whether `old` need not be handled, with `new` straight after it."""
+    if isinstance(new, Transcript) and isinstance(old, Transcript):
+        return new.speaker == old.speaker and not old.final and bool(new.text)
+    return False

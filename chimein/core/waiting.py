@@ -1,0 +1,78 @@
+"""Questions that cannot be answered yet, because the model is unavailable or too many are ahead of them."""
+
+from collections.abc import Iterable
+
+from chimein.core.attention import Attention, Item
+from chimein.core.commands import Outputs
+from chimein.core.context import Context
+from chimein.core.events import Delayed, Error, Speech
+from chimein.core.inputs import Unavailable
+
+FIRST_RETRY, LONGEST_RETRY = 1.0, 8.0
+# More questions than this, all waiting for one agent, are a flood.
+FLOOD = 8
+
+
+class Waiting:
+    def __init__(self, context: Context) -> None:
+        self.retry_at: float | None = None
+        """When to try the model again, during an outage."""
+        self._context = context
+        self._wait = FIRST_RETRY
+        self._error = ""
+        self._recovered_at = -float("inf")
+
+    @property
+    def paused(self) -> bool:
+        return self.retry_at is not None and self._context.now < self.retry_at
+
+    def model_failed(self, failure: Unavailable) -> None:
+        # However long the server asks for, questions have to expire on time.
+        asked = min(failure.retry_after or 0, self._context.settings.stale_after)
+        self.retry_at = self._context.now + max(self._wait, asked)
+        self._wait, self._error = min(2 * self._wait, LONGEST_RETRY), failure.error
+
+    def model_answered(self) -> None:
+        if self.retry_at is not None:
+            self.retry_at, self._wait, self._recovered_at = None, FIRST_RETRY, self._context.now
+
+    def review(self, attention: Attention) -> Outputs:
+        """Give up the questions that have waited too long, and tell each asker once about an outage."""
+        context, name = self._context, attention.agent.name
+        if self.paused:
+            cause = f"The model was unavailable for too long. {self._error}"
+            yield from self._give_up(attention, attention.items(), context.settings.stale_after, cause)
+            for item in attention.items():
+                if _is_question(item) and item.speaker not in attention.seat.told_of_delay:
+                    text = f"{item.speaker}, I can't reach my model just now. I'll answer when it's back."
+                    yield context.record(
+                        Delayed(
+                            *context.stamp(), agent=name, asker=item.speaker, upto=item.fact.seq, text=text
+                        )
+                    )
+        elif self.retry_at is None and len(inbox := attention.seat.inbox) > FLOOD:
+            began = max(context.state.recent[inbox[0]].at, self._recovered_at, context.opened_at or 0)
+            if context.now - began > context.settings.max_wait:
+                questions = [item.fact.seq for item in attention.items() if _is_question(item)]
+                surplus = (each for each in attention.items() if each.fact.seq < questions[-FLOOD])
+                cause = "Too many questions were waiting, so this one was not answered. Ask again."
+                if len(questions) > FLOOD:
+                    yield from self._give_up(attention, surplus, context.settings.max_wait, cause)
+
+    def _give_up(self, attention: Attention, items: Iterable[Item], after: float, cause: str) -> Outputs:
+        """One error to each asker. Results and answers to requests for approval are never given up."""
+        context, upto, askers = self._context, 0, dict[str, None]()
+        for item in items:
+            if item.needs_own_turn or context.now - item.fact.at < after:
+                break
+            if item.verdict is not False:
+                upto = item.fact.seq
+                askers |= {item.speaker: None} if _is_question(item) else {}
+        for asker in askers or [""] * bool(upto):
+            yield context.record(
+                Error(*context.stamp(), text=cause, agent=attention.agent.name, upto=upto, asker=asker)
+            )
+
+
+def _is_question(item: Item) -> bool:
+    return item.wants_answer and isinstance(item.fact, Speech) and not (item.from_machine or item.consent)
