@@ -153,6 +153,21 @@ CAN_DO = Task(
     ("yes", "no"),
 )
 
+CLAIMS = Task(
+    "claims",
+    'Reply "yes" if the message says that its writer has done, or will do, something in the real world. '
+    'Reply "no" if it declines, explains, remembers or only writes some text.',
+    (
+        ("Sure, I've watered your plants.", "yes"),
+        ("Sorry, I can't book tables.", "no"),
+        ("I'll send that to Noor right away.", "yes"),
+        ("Here is a short poem: Rain on the roof...", "no"),
+        ("Booking 17 is now cancelled.", "yes"),
+        ("Noted, I'll remember that.", "no"),
+    ),
+    ("yes", "no"),
+)
+
 STAND_ALONE = Task(
     "stand alone",
     "Rewrite the last line so that it makes sense without the chat. Keep its words, and add only the subject "
@@ -184,15 +199,16 @@ STAND_ALONE = Task(
 def which_delegate(delegates: Sequence[Delegate]) -> Task:
     """Each description serves as its delegate's worked example, among requests that suit none."""
     names = [quote(each.name) for each in delegates]
+    none = next(word for word in (NONE + "_" * count for count in range(len(names) + 1)) if word not in names)
     listed = "\n".join(
         f"{name}: {shown(each.description)}" for name, each in zip(names, delegates, strict=True)
     )
-    examples = [("who painted guernica", NONE), ("write me a haiku", NONE)]
+    examples = [("who painted guernica", none), ("write me a haiku", none)]
     for place, (name, each) in enumerate(zip(names, delegates, strict=True)):
         asked = each.examples[0] if each.examples else each.description.rstrip(".").lower()
         examples.insert(min(2 * place, len(examples) - 1), (shown(asked), name))
     rules = (
         f"An assistant has these tools:\n{listed}\nReply with the name of the tool that suits the request. "
-        f'Reply "{NONE}" for small talk, general knowledge, and anything that no tool covers.'
+        f'Reply "{none}" for small talk, general knowledge, and anything that no tool covers.'
     )
-    return Task(f"which of {names}", rules, examples, (*names, NONE))
+    return Task(f"which of {names}", rules, examples, (*names, none))

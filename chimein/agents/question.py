@@ -22,7 +22,7 @@ class Question:
     text: str
     """The asker's own words, without the call to the agent."""
     beside_name: str = ""
-    """If it is in doubt whether the agent's name is a call: what follows the name, or else what precedes it."""
+    """If the agent's name may or may not be a call: what follows the name, or else what precedes it."""
     heading: str = ""
     """If it is in doubt whether the line opens with a person's name or with a topic: those words."""
     p_called: float = 1.0

@@ -7,7 +7,7 @@ answers are weighed together with the embeddings' scores.
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -15,10 +15,10 @@ from chimein.agents import asking
 from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
 from chimein.agents.follow_ups import earlier_lines, standing_alone, was_invited
+from chimein.agents.honesty import Caution, caution_for
 from chimein.agents.question import Question
 from chimein.agents.routing import Match, match_delegates, stems
 from chimein.engines.base import Engine, Priority
-from chimein.prompts.escaping import clip, quote
 
 # Small models lean towards "it is for the assistant". These log odds are taken off a follow-up by the person
 # who was just answered, off one by anyone else, and off a line that holds the agent's name.
@@ -36,21 +36,21 @@ UNRELATED = 0.3
 OPEN_MARGIN = 1.5
 LEAST_LIKELY = 1e-3
 
-CANNOT_ACT = "[You are not able to do what the next line asks, and must say so.]"
-MAY_NOT_KNOW = "[You cannot look things up. If the chat does not answer the next line, you do not know.]"
-MAY_BE_BEYOND = "[If the next line needs private facts or an action, you cannot help with it.]"
-
 _ASKS = re.compile(r"(?:and )?(?:wh|how|(?:is|are|was|were|does|did|do i|do we|will it) )", re.IGNORECASE)
+# Small models take "does anyone know..." for small talk, whatever follows it.
+_TO_THE_ROOM = re.compile(
+    r"^(?:\w+ )?(?:any|some)(?:one|body|1) (?:here )?(?:know|remember|tell me) ", re.IGNORECASE
+)
 _ONLY_READS = re.compile(r"(?:looks? up|search|find|read|check|show|tell|report)\w* (?!and )", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """With a `delegate`, it gets `question`. Otherwise the agent answers, and is reminded of `hint`."""
+    """With a `delegate`, it gets `question`. Otherwise the agent answers, with `caution`."""
 
     delegate: str | None = None
     question: str = ""
-    hint: str = ""
+    caution: Caution = field(default_factory=Caution)
 
 
 async def p_for_agent(engine: Engine, question: Question) -> float:
@@ -68,48 +68,57 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
     if not agent.delegates:
         # Only where it costs a single pass. A chat server's model is left to the prompt's own rules.
         kinds = await asking.KIND.choose(engine, asking.shown(question.text), only_scored=True)
-        return Plan(hint=_hint(kinds or {}, bool(_shares_words(question))))
+        is_in_chat = any(
+            stems(question.text) & stems(line) for line in (*question.statements, *question.requests)
+        )
+        return Plan(
+            caution=caution_for(kinds or {}, (), is_in_chat=is_in_chat and not _is_general(kinds or {}))
+        )
     if before and before.delegate and not unasked and was_invited(question.text, before.answer):
         return Plan(before.delegate, question.text)
-    text = question.text if unasked else await standing_alone(engine, question)
+    whole = question.text if unasked else await standing_alone(engine, question)
+    text = _TO_THE_ROOM.sub("", whole, count=1) or whole
     match = await match_delegates(agent, text, [*question.requests, *question.statements])
     said = max((score for line, score in match.chat.items() if line in question.statements), default=0.0)
     if unasked and max(match.scores.values()) < 0.15:
         return Plan()
     if not unasked and (best := _clear_choice(agent, text, match, said)):
-        return Plan(best, text)
+        return Plan(best, whole)
     delegates = list(agent.delegates_by_name.values())
     names, kinds = await anyio.gather(
         asking.which_delegate(delegates).choose(engine, asking.shown(text)),
         asking.KIND.choose(engine, asking.shown(text)),
     )
     kinds = kinds or {}
-    previous = before.delegate if before and text != question.text else None
-    by_model = [math.log(max(p, LEAST_LIKELY)) for p in (names or {}).values()] or [0.0] * (
-        len(delegates) + 1
-    )
+    previous = before.delegate if before and whole != question.text else None
+    odds = (names or {}).values() or [0.5] * (len(delegates) + 1)
+    choices = [*agent.delegates_by_name, None]
+    by_model = {name: math.log(max(p, LEAST_LIKELY)) for name, p in zip(choices, odds, strict=True)}
     scores = {
         each.name: _score(each, text, match, kinds)
-        + MODEL * chosen
+        + MODEL * by_model[each.name]
         + SAME_AS_BEFORE * (each.name == previous)
-        for each, chosen in zip(delegates, by_model, strict=False)
+        for each in delegates
     }
-    bar = _score_of_none(match, said, kinds) + MODEL * by_model[-1] + OPEN_MARGIN * unasked
+    bar = _score_of_none(match, said, kinds) + MODEL * by_model[None] + OPEN_MARGIN * unasked
     for place, each in enumerate(sorted(delegates, key=lambda each: -scores[each.name])[:2]):
-        # A second choice is seldom right just because the first was wrong, so it has to be clearly good.
+        # A second choice is not right just because the first was wrong, so it has to be clearly good.
         is_weak = scores[each.name] <= bar + 2 * place or (place and said > UNRELATED)
         if is_weak or (unasked and each.side_effects):
             continue
-        is_agreed = match.scores[each.name] == max(match.scores.values()) and scores[each.name] > bar + 2
+        is_nearest = match.scores[each.name] == max(match.scores.values())
+        is_agreed = scores[each.name] > bar + 2 and (is_nearest or by_model[each.name] > math.log(0.9))
         if await _can_do(engine, each, text, kinds, is_agreed=is_agreed):
-            return Plan(each.name, text)
-    if kinds.get("lookup", 0.0) > 0.4 and said < 0.35:
-        # Only a delegate could know this. Small models overlook one in a list, and see it when shown it alone.
+            return Plan(each.name, whole)
+    if kinds.get("lookup", 0.0) > 0.4 or (unasked and max(match.scores.values()) > 0.35):
+        # Only a delegate could know this. Small models overlook one in a list, but not when it is alone.
         reader = max(delegates, key=lambda each: (not each.side_effects, scores[each.name]))
-        if not reader.side_effects and (await _p_can_do(engine, reader, text) or 0) > 0.15 * (1 + unasked):
-            return Plan(reader.name, text)
+        needed = 0.7 if said > 0.35 else 0.25 if unasked else 0.15
+        if not reader.side_effects and (await _p_can_do(engine, reader, text) or 0) > needed:
+            return Plan(reader.name, whole)
     related = [line for line, score in match.chat.items() if score > UNRELATED]
-    return Plan(hint=_hint(kinds, bool(related), related))
+    is_in_chat = said > 0.5 or (bool(related) and not _is_general(kinds))
+    return Plan(caution=caution_for(kinds, related, is_in_chat=is_in_chat))
 
 
 async def warm(engine: Engine, agent: Agent) -> None:
@@ -156,7 +165,7 @@ async def _can_do(
     engine: Engine, delegate: Delegate, text: str, kinds: Mapping[str, float], *, is_agreed: bool
 ) -> bool:
     """Sharing a subject is not enough: a ticket look-up cannot close one, and a deploy is no answer to
-    "did it go out?". So the model is asked about each action, unless all the evidence agrees."""
+    "did it go out?". So the model is asked about each action, unless the other evidence is strong."""
     is_action = kinds.get("action", 0.0) > 0.5
     if is_action == delegate.side_effects and (is_agreed or not is_action):
         return True
@@ -173,19 +182,8 @@ async def _p_can_do(engine: Engine, delegate: Delegate, text: str) -> float | No
     return odds["yes"] if odds else None
 
 
-def _shares_words(question: Question) -> bool:
-    asked = stems(question.text)
-    return any(asked & stems(line) for line in question.statements)
-
-
-def _hint(kinds: Mapping[str, float], may_be_in_chat: bool, related: list[str] | None = None) -> str:
-    """Left alone, a small model invents. Told that it may not know, it overlooks what the chat says."""
-    acts, looks_up = kinds.get("action", 0.0), kinds.get("lookup", 0.0)
-    if acts > 0.7:
-        return CANNOT_ACT
-    if may_be_in_chat and kinds.get("general", 0.0) < 0.5:
-        return "\n".join(f"[Said earlier] {quote(clip(line, 300))}" for line in (related or [])[:2])
-    return MAY_NOT_KNOW if looks_up > 0.5 else MAY_BE_BEYOND if acts + looks_up > 0.25 else ""
+def _is_general(kinds: Mapping[str, float]) -> bool:
+    return kinds.get("general", 0.0) > 0.5
 
 
 def _logit(p: float) -> float:

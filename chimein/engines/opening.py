@@ -12,7 +12,7 @@ from chimein.engines.token_level import hide_progress_in_logs
 from chimein.errors import InputError
 
 GPU_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
-CPU_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+CPU_MODEL = "HuggingFaceTB/SmolLM3-3B"
 # For a device that has no room for those.
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 

@@ -1,5 +1,6 @@
 """Carrying out the core's commands. However the work fails, the core gets an input that says so."""
 
+import math
 import re
 import threading
 import traceback
@@ -14,12 +15,13 @@ from chimein.actions import RESPONSE, SILENCE
 from chimein.agents import Agent, Job, triage
 from chimein.agents.agent import well_formed
 from chimein.agents.calling import ask
+from chimein.agents.honesty import Caution, checked
 from chimein.agents.question import Question
 from chimein.agents.routing import choose_delegate, warm_router
 from chimein.core import inputs
 from chimein.core.commands import Route, RunJob, Think
 from chimein.core.events import Message, Outcome
-from chimein.engines import Engine, Request
+from chimein.engines import Emit, Engine, Request
 from chimein.errors import (
     ApprovalNeededError,
     ContextOverflowError,
@@ -47,10 +49,9 @@ async def think(engine: Engine, work: Think, post: Post, look_up: LookUp | None 
 
     try:
         if work.question:
-            request = await _triage(engine, work, work.question, post, look_up)
+            await _take_routed_turn(engine, work, work.question, post, relay, look_up)
         elif request := await _score_markers(engine, work, post):
             request = _with_note(request, _recalled(await _old_lines(work, look_up)))
-        if request:
             post(inputs.Finished(work.turn, await engine.generate(request, relay)))
     except Exception as raised:
         error, text = first_cause(raised), well_formed(cause_of(raised))
@@ -65,17 +66,16 @@ async def think(engine: Engine, work: Think, post: Post, look_up: LookUp | None 
             post(inputs.Failed(work.turn, text))
 
 
-async def _triage(
-    engine: Engine, work: Think, question: Question, post: Post, look_up: LookUp | None
-) -> Request | None:
-    """The request for a reply, or None if the turn has ended in silence or with a delegate."""
+async def _take_routed_turn(
+    engine: Engine, work: Think, question: Question, post: Post, relay: Emit, look_up: LookUp | None
+) -> None:
     is_asked = work.needs is None
-    if work.needs is not None and work.needs <= 2:
+    if work.needs is not None and math.isfinite(work.needs):
         post(inputs.Scored(work.turn, p := await triage.p_for_agent(engine, question)))
         is_asked = p >= work.needs
     if not is_asked and not question.is_open:
         post(inputs.Passed(work.turn, NOT_FOR_AGENT))
-        return None
+        return
     old = await _old_lines(work, look_up) if is_asked else ()
     question = replace(
         question, statements=(*(f"{each.speaker}: {each.text}" for each in old), *question.statements)
@@ -86,8 +86,21 @@ async def _triage(
     elif not is_asked:
         post(inputs.Passed(work.turn, "a question to the room that no delegate covers"))
     else:
-        return _with_note(work.request, "\n".join(filter(None, [_recalled(old), plan.hint])))
-    return None
+        request = _with_note(work.request, "\n".join(filter(None, [_recalled(old), plan.caution.hint])))
+        post(inputs.Finished(work.turn, await _write_with(plan.caution, engine, request, relay)))
+
+
+async def _write_with(caution: Caution, engine: Engine, request: Request, relay: Emit) -> bool:
+    """A reply that has to be checked is held back until it is whole."""
+    if caution.check is None:
+        return await engine.generate(request, relay)
+    held: list[str] = []
+    complete = await engine.generate(
+        request, lambda event: held.append(event.text) if isinstance(event, parsers.Content) else relay(event)
+    )
+    reply = "".join(held)
+    relay(parsers.Content(await checked(engine, caution, request, reply) if reply.strip() else reply))
+    return complete
 
 
 async def _score_markers(engine: Engine, work: Think, post: Post) -> Request | None:

@@ -116,8 +116,9 @@ async def test_a_yes_that_comes_before_the_request_approves_nothing(team, ran):
 
 
 async def test_chatter_in_between_does_not_stand_in_the_way(team, ran):
-    async with team() as room:
-        await play(room, ASK, "tom: sam is that with my migration?", "sam: no thats tomorrow", "sam: yes")
+    async with team(Plain(which="deploy", kind="action", follows="people")) as room:
+        await play(room, ASK, "tom: sam is that with my migration?", "sam: no thats tomorrow")
+        await play(room, "lee: yes do it", "sam: yes")
     assert len(ran) == 1
 
 

@@ -1,4 +1,4 @@
-"""What a default room does with a line. These use the real embeddings; test_live_turns.py adds the model."""
+"""What a default room does with a line. These use the real embeddings; the exam adds the model."""
 
 from datetime import datetime
 
@@ -235,3 +235,22 @@ async def test_a_decision_says_whom_and_what_it_answers(open_room):
     async with open_room(Plain()) as room:
         (response,) = await play(room, "sam: Ada, hello", id="m1")
     assert (response.asker, response.answers) == ("sam", ("m1",))
+
+
+@pytest.mark.parametrize(
+    ("line", "kind", "written", "heard"),
+    [
+        ("ada close PAY-102", "action", "PAY-102: closed", "Sorry, I can't do that."),
+        ("ada close PAY-102", "action", "I cannot close tickets.", "I cannot close tickets."),
+        ("ada when does the van come?", "lookup", "The van comes at bay 77.", "Sorry, I don't know."),
+        ("ada when does the van come?", "lookup", "The van comes at 4:45.", "The van comes at 4:45."),
+    ],
+)
+async def test_a_made_up_action_or_figure_never_reaches_people(open_room, line, kind, written, heard):
+    engine = Plain(
+        written, which="none", can="no", kind=kind, claims=lambda text: "no" if "cannot" in text else "yes"
+    )
+    async with open_room(engine, ada("weather"), group=True, timezone="UTC") as room:
+        await play(room, "lee: the van comes at 16:45")
+        events = [event async for event in await room.say("sam", line)]
+    assert "".join(event.text for event in events if event.type == "delta") == heard

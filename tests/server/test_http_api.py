@@ -9,7 +9,7 @@ import anyio
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from chimein import Agent, Output, Runtime, ScriptedEngine, open_engine
+from chimein import Agent, Delegate, Output, Runtime, ScriptedEngine, open_engine
 from chimein.core.events import Message
 from chimein.errors import SecondWriterError
 from chimein.stores.sqlite import Journal
@@ -184,6 +184,18 @@ async def test_a_job_can_be_cancelled(serve):
         assert (await server.http.delete("/v1/rooms/den/jobs/job-1")).status_code == 404
         assert (await server.http.delete(f"/v1/rooms/den/jobs/{job}")).status_code == 202
         assert [e["outcome"] for e in await server.events() if e["type"] == "result"] == ["cancelled"]
+
+
+@pytest.mark.parametrize(("approve", "outcome"), [(True, "answered"), (False, "cancelled")])
+async def test_a_waiting_job_is_answered_only_by_an_approver(serve, approve, outcome):
+    agent = Agent("Ada", delegates=[Delegate(str.upper, description="Forecasts rain.", side_effects=True)])
+    async with serve("</response> </delegation> Forecast rain", "</response> Done.", agent=agent) as server:
+        await server.say("Ada, forecast rain")
+        (request,) = [event for event in await server.events() if event["type"] == "approval_request"]
+        path, (asker,) = f"/v1/rooms/den/jobs/{request['job']}/approval", request["approvers"]
+        for body, status in [({}, 422), ({"by": "eve"}, 422), ({"by": asker}, 202), ({"by": asker}, 422)]:
+            assert (await server.http.post(path, json=body | {"approve": approve})).status_code == status
+        assert [e["outcome"] for e in await server.events() if e["type"] == "result"] == [outcome]
 
 
 async def test_health_follows_the_engine(serve, model_server):

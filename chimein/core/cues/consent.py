@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cache
 from importlib.resources import files
+from itertools import takewhile
 
 from chimein.core.cues.address import without_names
 from chimein.core.cues.tracker import Cue, Cues
 from chimein.core.cues.words import is_mark, split
 from chimein.core.events import ApprovalRequest, Message
-from chimein.core.state import State
+from chimein.core.state import State, speaker_of
 
 MAX_CHARACTERS = 300
 _LONGEST_PHRASE = 6
@@ -55,6 +56,10 @@ def consent_in(
     if consent is not Consent.YES:
         is_first = not any(isinstance(each, Message) and each.speaker == message.speaker for each in since)
         return (request, consent) if cue.direct or is_first or "other" not in kinds else None
+    # Someone else's "yes, do it" looks like a request to the cues, but asks nothing.
+    unanswered = takewhile(lambda each: speaker_of(each) != message.speaker, since)
+    if rival == "asked" and all(_meaning(_kinds(each.text, request), asks=False) for each in unanswered):
+        rival = None
     agent_moved_on = any(getattr(each, "asker", None) == message.speaker for each in since)
     is_ambiguous = agent_moved_on or (rival is not None and "confirm" not in kinds)
     # "ok" is also how people acknowledge whatever was said last.

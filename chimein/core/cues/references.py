@@ -14,11 +14,16 @@ from chimein.core.state import State, speaker_of
 FOLLOW_UP_LINES = 12
 CHAT_LINES = 60
 LINE_CHARACTERS = 2000
+# The cues rate every call highly, which means little where they cannot tell that it is one.
+DOUBTFUL = 0.7
 
 
 def question_in(state: State, agent: Agent, seq: int, asker: str, words: str, cue: Cue) -> Question:
     """`words` begin at the message `seq`."""
     names = (agent.name, *agent.aliases)
+    if not agent.delegates and cue.direct and not cue.call_in_doubt:  # There is nothing to judge or route.
+        said = [each.text for each in state.recent.values() if each.type == "message" and each.seq < seq]
+        return Question(agent, asker, without_names(words, names), statements=tuple(said[-CHAT_LINES:]))
     turns: list[Response | Delegation] = []
     people: list[Speech] = []
     for each in islice(state.speech(), CHAT_LINES):
@@ -38,9 +43,9 @@ def question_in(state: State, agent: Agent, seq: int, asker: str, words: str, cu
         agent,
         asker,
         without_names(words, names),
-        beside_name=(after.strip(" ?!.,") and after or before).strip() if cue.call_in_doubt and name else "",
+        beside_name=(after if after.strip(" ?!.,") else before).strip() if cue.call_in_doubt and name else "",
         heading=before.partition(",")[0] if cue.call_in_doubt and not name else "",
-        p_called=cue.p,
+        p_called=min(cue.p, DOUBTFUL) if cue.call_in_doubt else cue.p,
         is_follow_up=cue.may_follow_up and not cue.call_in_doubt,
         leans=cue.leans,
         exchange=_exchange(state, turn, names) if turn and since <= FOLLOW_UP_LINES else None,

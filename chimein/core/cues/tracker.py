@@ -129,7 +129,10 @@ class Cues:
         """`hear` without the weights, for fitting them."""
         reading, line, only_speaker = self._read(_key(speaker), text, at, reply_to, mentions)
         described = features.describe(reading, line, self._past)
-        awaits_answer = features.awaits_answer(described)
+        # If a person has spoken to the speaker since the agent's question, they may be answering that.
+        awaits_answer = (
+            features.awaits_answer(described) and self.question_for(line.speaker, WINDOW) != "called"
+        )
         alone = only_speaker and not self.group and self._still_alone(reading)
         ruling = _rule(reading, only_speaker=only_speaker, alone=alone, awaits_answer=awaits_answer)
         for_others = ruling == (False, _FOR_OTHERS)
@@ -159,7 +162,7 @@ class Cues:
         return set(self._people())
 
     def question_for(self, speaker: str, lines: int) -> Literal["called", "asked"] | None:
-        """Whether, in the last `lines` and since the speaker spoke, a person called them or asked the room."""
+        """Whether a person has called the speaker or asked the room, within `lines` since they spoke."""
         speaker, found = _key(speaker), None
         for who, to, asks in zip(self._past.speakers[:lines], self._past.to, self._past.asks, strict=False):
             if who == speaker:

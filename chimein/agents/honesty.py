@@ -1,0 +1,49 @@
+"""When no delegate suits a question, keeping the agent from making an answer or an action up."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from chimein.agents import asking
+from chimein.agents.figures import figures
+from chimein.engines.base import Engine, Request
+from chimein.prompts.escaping import clip, quote
+
+CANNOT_ACT = "[You are not able to do what the next line asks, and must say so.]"
+MAY_NOT_KNOW = "[You cannot look things up. If the chat does not answer the next line, you do not know.]"
+ONLY_THE_CHAT = "[Answer the next line from the chat alone. Do not guess.]"
+MAY_BE_BEYOND = "[If the next line needs private facts or an action, you cannot help with it.]"
+
+
+@dataclass(frozen=True, slots=True)
+class Caution:
+    """A `hint` for the model, and what to check in its reply before anyone hears it."""
+
+    hint: str = ""
+    check: Literal["action", "figures"] | None = None
+
+
+def caution_for(kinds: Mapping[str, float], related: Sequence[str], *, is_in_chat: bool) -> Caution:
+    """Left alone, a small model invents. Told that it may not know, it overlooks what the chat says.
+
+    `kinds` has the probability of each kind of request, and `related` the lines that may hold the answer.
+    """
+    acts, looks_up = kinds.get("action", 0.0), kinds.get("lookup", 0.0)
+    if acts > 0.4:
+        return Caution(CANNOT_ACT if acts > 0.7 else MAY_BE_BEYOND, "action")
+    if is_in_chat:
+        quoted = "\n".join(f"[Said earlier] {quote(clip(line, 300))}" for line in related[:2])
+        return Caution(f"{ONLY_THE_CHAT}\n{quoted}".strip(), "figures") if looks_up > 0.7 else Caution(quoted)
+    return Caution(MAY_NOT_KNOW if looks_up > 0.5 else MAY_BE_BEYOND if acts + looks_up > 0.25 else "")
+
+
+async def checked(engine: Engine, caution: Caution, request: Request, reply: str) -> str:
+    """The reply, or an honest one in its place."""
+    if caution.check == "action":
+        odds = await asking.CLAIMS.choose(engine, asking.shown(reply))
+        return "Sorry, I can't do that." if odds and odds["yes"] > 0.5 else reply
+    known = figures(" ".join(str(message["content"]) for message in request.messages))
+    known |= {
+        str(int(hour) % 12 or 12) for hour in known if hour.isdecimal() and len(hour) <= 2
+    }  # 17:30 is 5:30.
+    return reply if figures(reply) <= known | {"00"} else "Sorry, I don't know."
