@@ -97,15 +97,6 @@ def test_the_flash_operator_takes_these_arguments():
     assert cuda.flash(query, keys, keys, bounds, bounds, bounds[1:], 0.5, 8).shape == query.shape
 
 
-@pytest.mark.parametrize(("family", "fused"), [("qwen3", 9), ("gemma3_text", 0)])
-def test_only_plain_norms_are_fused(family, fused):
-    model = seeded_model(family, torch.float32, **SHAPE)
-    exact, ids = copy.deepcopy(model), list(range(20))
-    cuda.fuse_norms(model)
-    assert sum(isinstance(module, torch.nn.RMSNorm) for module in model.modules()) == fused
-    assert error(model(torch.tensor([ids])).logits[0, -1].detach(), exact, ids) < 1e-5
-
-
 @needs_gpu
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @pytest.mark.parametrize(

@@ -48,19 +48,6 @@ def can_record(model: PreTrainedModel) -> bool:
     )
 
 
-def fuse_norms(model: PreTrainedModel) -> None:
-    """transformers spells a norm out in eight kernels, which together cost more than the layer's products
-    do for one token. torch has one kernel for it. A norm that computes anything else is left alone."""
-    for name, module in list(model.named_modules()):
-        weight, epsilon = getattr(module, "weight", None), getattr(module, "variance_epsilon", None)
-        if type(module).__name__.endswith("RMSNorm") and weight is not None and epsilon is not None:
-            fused = torch.nn.RMSNorm(weight.shape, epsilon)
-            fused.weight = weight
-            sample = torch.linspace(-1, 3, weight.numel()).to(weight).view(1, 1, *weight.shape)
-            if torch.allclose(fused(sample), module(sample), rtol=0.02, atol=1e-4):
-                model.set_submodule(name, fused)
-
-
 @dataclass(frozen=True, slots=True)
 class _Recording:
     graph: torch.cuda.CUDAGraph
@@ -73,7 +60,6 @@ class CudaForward(Forward):
     def __init__(self, model: PreTrainedModel, cache_bytes: int) -> None:
         super().__init__(model)
         replace_attention(model)
-        fuse_norms(model)
         self.arena = Arena(cache_bytes)
         self._recordings: dict[int, _Recording] = {}
         self._recorded_at: list[int] = []
