@@ -9,6 +9,7 @@ from chimein import AskModel, Room, Situation
 from chimein.evaluation.transcripts import read_transcript
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SPEED_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 OWN_CHATS = Path(__file__).parent.parent / "training" / "assistant-heldback.csv"
 
 Rows = dict[str, dict[str, Any]]

@@ -10,9 +10,9 @@ import anyio
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 
-from benchmarks.common import Rows, chatter, rate
+from benchmarks.common import SPEED_MODEL, Rows, chatter, rate
 from chimein import open_engine
-from chimein.engines import CPU_MODEL, Request
+from chimein.engines import Request
 from chimein.engines.threads import in_throwaway_thread
 from chimein.engines.token_level import TokenEngine
 
@@ -133,9 +133,9 @@ def _peer_rates(name: str, work: Workload, quick: bool) -> dict[str, tuple[float
 
 def run(quick: bool) -> Rows:
     """The sides take turns as wholes, since the OpenMP workers of either would slow the other."""
-    work = workload(AutoTokenizer.from_pretrained(CPU_MODEL), 24 if quick else 40)
-    ours = anyio.run(_our_rates, CPU_MODEL, work, quick)
-    peer = in_throwaway_thread(_peer_rates, CPU_MODEL, work, quick)
+    work = workload(AutoTokenizer.from_pretrained(SPEED_MODEL), 24 if quick else 40)
+    ours = anyio.run(_our_rates, SPEED_MODEL, work, quick)
+    peer = in_throwaway_thread(_peer_rates, SPEED_MODEL, work, quick)
     return {
         row: rate(ours.get(row) or ours[row.partition(":")[0]], value, f"tokens/s; the peer is in {dtype}")
         for row, (value, dtype) in peer.items()

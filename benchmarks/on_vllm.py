@@ -61,7 +61,7 @@ async def _room_cost(
     engine: TokenEngine, url: str, lines: list[tuple[str, str]], decide: Any
 ) -> dict[str, Any]:
     outputs = []
-    async with Runtime(engine, decide=decide) as runtime:
+    async with Runtime(engine, decide=decide, markers=True) as runtime:
         room = await runtime.room("bench", [_fresh_agent()])
         await room.warm()
         began = await _idle(url)
@@ -109,7 +109,9 @@ async def _first_word(engine: TokenEngine, url: str, rounds: int) -> Rows:
     rule = f"You are Ada, in group chat {uuid4().hex[:8]}. If a message is not for you, reply {SILENCE}"
     history = [{"role": "system", "content": rule}]
     asides = [line for line in chatter(400) if "ada" not in line[1].lower()]
-    async with Runtime(engine, decide=lambda situation: situation.text.startswith("Ada, ")) as runtime:
+    async with Runtime(
+        engine, decide=lambda situation: situation.text.startswith("Ada, "), markers=True
+    ) as runtime:
         room = await runtime.room("bench", [_fresh_agent()])
         await room.warm()
         await _streamed(server, engine.name, [*history, {"role": "user", "content": "Hello"}], 1)

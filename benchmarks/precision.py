@@ -1,21 +1,21 @@
-"""How often lower precisions agree with float32 on the default CPU model.
+"""How often lower precisions agree with float32 on SmolLM2-1.7B.
 
 Each int8 scheme is simulated by rounding the weights and computing in float32, which is its best case.
 """
 
 import gc
 from collections.abc import Callable
+from datetime import date
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, DynamicCache
 
-from benchmarks.common import Rows, chatter, rate
+from benchmarks.common import SPEED_MODEL, Rows, chatter, rate
 from chimein import Agent, calculator
 from chimein.actions import RESPONSE, SILENCE
-from chimein.core.prompt import Line, Prompter
-from chimein.engines import CPU_MODEL
+from chimein.agents.instructions import preamble
 from chimein.engines.token_level import common_prefix, load_template
 
 MESSAGES, PASSAGES, PASSAGE_TOKENS = 200, 3, 500
@@ -47,16 +47,21 @@ SCHEMES: dict[str, Callable[[Any], Any]] = {
 def _outcomes(convert: Callable[[Any], Any]) -> tuple[Tensor, Tensor]:
     """The next token throughout some passages, and the choice of silence, answer or delegation."""
     gc.collect()
-    model, template = convert(AutoModelForCausalLM.from_pretrained(CPU_MODEL)), load_template(CPU_MODEL)
+    model, template = convert(AutoModelForCausalLM.from_pretrained(SPEED_MODEL)), load_template(SPEED_MODEL)
     encode, lines = template.tokens.encode, [": ".join(line) for line in chatter(MESSAGES + 400)]
     passages = torch.tensor(encode("\n".join(lines[MESSAGES:]))[: PASSAGES * PASSAGE_TOKENS])
     tokens = model(passages.view(PASSAGES, -1)).logits.argmax(-1)
     # The model's delegations begin as the prompt's examples do.
     speak, keep_silent, delegate = encode(RESPONSE)[1], encode(SILENCE)[1], encode(" Let me check.")[0]
-    prompter, cache = Prompter(Agent("Ada", delegates=[calculator]), 0), DynamicCache()
+    (examples, (opening,)), cache = (
+        preamble(Agent("Ada", delegates=[calculator]), True, date.today()),
+        DynamicCache(),
+    )
     read, decisions = [], []
     for line in lines[:MESSAGES]:
-        ids = encode(template.render(prompter.messages((), [Line(1, "user", line)])) + RESPONSE)
+        ids = encode(
+            template.render([*examples, {"role": "user", "content": f"{opening}\n{line}"}]) + RESPONSE
+        )
         shared = common_prefix(read, ids[:-3])
         cache.crop(shared - len(read))
         logits, read = model(torch.tensor([ids[shared:]]), cache=cache, logits_to_keep=3).logits[0], ids

@@ -61,7 +61,7 @@ async def _measure() -> list[tuple[float, float, float]]:
         engine.context *= 4  # So that no summary shortens the history. The prompt still fits the model.
         with TemporaryDirectory() as folder:
             options = {"decide": always_silent, "history_tokens": 10**6}
-            async with Runtime(engine, store=f"{folder}/rooms.db", **options) as runtime:
+            async with Runtime(engine, store=f"{folder}/rooms.db", markers=True, **options) as runtime:
                 room = await runtime.room("bench", [Agent("Ada")])
                 for turn, (speaker, text) in enumerate(chatter(TURNS)):
                     seconds = await seconds_until(room, (speaker, text[:40]))

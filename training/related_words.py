@@ -7,7 +7,8 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from chimein.agents.embedding import embed
-from chimein.runtime.keywords import RELATED_WORDS, keywords, stem
+from chimein.agents.keywords import keywords
+from chimein.runtime.word_forms import RELATED_WORDS, stem
 
 MODEL = "sentence-transformers/all-MiniLM-L12-v2"
 MIN_COSINE = 0.62

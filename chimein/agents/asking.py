@@ -6,6 +6,7 @@ Their prompts are the same in every room, so an engine reads each of them once.
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from chimein import parsers
 from chimein.agents.agent import well_formed
@@ -13,6 +14,7 @@ from chimein.agents.delegate import Delegate
 from chimein.agents.instructions import with_examples
 from chimein.engines.base import Engine, Priority, Request
 from chimein.prompts.escaping import clip, quote, quote_name
+from chimein.prompts.template import ChatMessage
 
 MAX_CHARACTERS = 600
 # The probability given to what a model writes, where the engine cannot score the alternatives.
@@ -20,15 +22,19 @@ WRITTEN = 0.97
 NONE = "none"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Task:
     name: str
     rules: str
     examples: Sequence[tuple[str, str]]
     choices: Sequence[str] = ()
 
+    @cached_property
+    def _opening(self) -> list[ChatMessage]:
+        return with_examples(self.rules, self.examples)
+
     def request(self, text: str, max_tokens: int = 12, priority: Priority = Priority.LIVE) -> Request:
-        messages = [*with_examples(self.rules, self.examples), {"role": "user", "content": text}]
+        messages = [*self._opening, {"role": "user", "content": text}]
         return Request(messages, key=f"\n{self.name}", max_tokens=max_tokens, priority=priority)
 
     async def write(self, engine: Engine, text: str, max_tokens: int = 12) -> str:

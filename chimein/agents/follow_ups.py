@@ -3,8 +3,9 @@
 import re
 
 from chimein.agents import asking
+from chimein.agents.keywords import stems
 from chimein.agents.question import Question
-from chimein.agents.routing import match_delegates, stems
+from chimein.agents.routing import match_delegates
 from chimein.engines.base import Engine
 
 # An exchange that more lines than this have followed is no longer what "it" means.

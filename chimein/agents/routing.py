@@ -16,6 +16,7 @@ import anyio
 from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
 from chimein.agents.embedding import embed, unit
+from chimein.agents.keywords import stems
 from chimein.engines.threads import in_throwaway_thread
 from chimein.errors import EngineError, InputError
 from chimein.log import log
@@ -69,10 +70,6 @@ _ANY_QUESTION = _Bar(0.125, -0.125)
 # The agent has already asked for help, and a small model that is refused it makes an answer up.
 _DELEGATED_QUESTION = _Bar(0.05, -0.2)
 _SIDE_EFFECTS = _Bar(0.25, 0.0, 0.05)
-
-_COMMON = frozenset(
-    re.findall(r"\w+", "the and what when wher who how did does was for you that this are can has have")
-)
 
 _limiter = anyio.lowlevel.RunVar[anyio.CapacityLimiter | None]("routing", None)
 
@@ -196,11 +193,6 @@ class _Profile:
             return score
         # An example only helps, and only by half, since questions often share a form and not a subject.
         return (score + score.maximum((questions @ self._examples.T).amax(dim=1))) / 2
-
-
-def stems(text: str) -> set[str]:
-    """The beginnings of its less common words."""
-    return {word[:4] for word in re.findall(r"\w{3,}", text[:2000].casefold())} - _COMMON
 
 
 def _one_at_a_time() -> anyio.CapacityLimiter:

@@ -16,8 +16,9 @@ from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
 from chimein.agents.follow_ups import earlier_lines, standing_alone, was_invited
 from chimein.agents.honesty import Caution, caution_for
+from chimein.agents.keywords import stems
 from chimein.agents.question import Question
-from chimein.agents.routing import Match, match_delegates, stems
+from chimein.agents.routing import Match, match_delegates
 from chimein.engines.base import Engine, Priority
 
 # Small models lean towards "it is for the assistant". These log odds are taken off a follow-up by the person
@@ -125,8 +126,8 @@ async def warm(engine: Engine, agent: Agent) -> None:
     """Have the engine read the prompts that most questions will need."""
     tasks = [asking.KIND]
     if agent.delegates:
-        tasks.append(asking.which_delegate(list(agent.delegates_by_name.values())))
-    for task in tasks:
+        tasks += [asking.which_delegate(list(agent.delegates_by_name.values())), asking.STAND_ALONE]
+    for task in (*tasks, asking.FOLLOWS_UP):
         await engine.warm(task.request("", priority=Priority.BACKGROUND))
 
 

@@ -95,6 +95,8 @@ class Jobs:
         if running := self._running.pop(name, None):
             yield Stop(running[0])
         status = state.status(name)
+        if status.request and status.approved:
+            text += " The earlier step that was approved has run."
         result = Result(
             *self._context.stamp(),
             job=name,

@@ -43,7 +43,8 @@ class Planner:
         if not words:  # A result, a check-in or an image has no question to route.
             return Think(turn, request, None)
         question = question_in(state, self._agent, lead.fact.seq, lead.speaker, words, lead.cue)
-        question = replace(question, is_open=isinstance(lead.verdict, AskDelegates))
+        if isinstance(lead.verdict, AskDelegates):
+            question = replace(question, is_open=True)
         return Think(turn, request, needs, question, look_up)
 
     def prompt_ahead(self, upto: int, memory: tuple[str, ...]) -> Request:

@@ -1,7 +1,8 @@
 """The conversation as one agent's model reads it. Only the runtime's own lines begin with a bracket."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date, datetime, tzinfo
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 
@@ -47,7 +48,7 @@ class Prompter:
     ) -> list[ChatMessage]:
         """The `memory` of all up to `cut`, the lines that follow `after`, the `new` facts, and a `note`."""
         state, history = self._context.state, self._context.state.seats[self._agent.name].history
-        self._today = self._time(self._context.now).date()
+        self._today = self._time(self._context.now)[0]
         if self._built_for != (wanted := (state.revision, after, cut, self._today)):
             self._built_for = wanted
             self._begin([*memory, *state.lasting_requests(cut)], has_gap=after > cut)
@@ -105,8 +106,8 @@ class Prompter:
         if message.frame_time is not None:
             text = f"{text}\n<{message.frame_time:.1f} seconds>".lstrip()
         if not self._by_markers:
-            time = self._time(message.at)
-            clock = f"{time:%H:%M}" if time.date() == self._today else f"{time:%H:%M on %d %B}"
+            day, clock = self._time(message.at)
+            clock += "" if day == self._today else f" on {day:%d %B}"
             if clock != self._clock:
                 text, self._clock = f"[The time is {clock}]\n{text}".rstrip(), clock
         return PromptLine("user", text, message.frames)
@@ -126,8 +127,14 @@ class Prompter:
             return None
         return PromptLine("assistant", f"{RESPONSE} {fact.text}" if self._by_markers else fact.text)
 
-    def _time(self, at: float) -> datetime:
-        return datetime.fromtimestamp(self._context.epoch + at, self._context.settings.zone)
+    def _time(self, at: float) -> tuple[date, str]:
+        return _day_and_clock((self._context.epoch + at) // 60, self._context.settings.zone)
+
+
+@lru_cache(maxsize=256)
+def _day_and_clock(minute: float, zone: tzinfo | None) -> tuple[date, str]:
+    time = datetime.fromtimestamp(minute * 60, zone)
+    return time.date(), f"{time:%H:%M}"
 
 
 def _result_text(result: Result) -> str:

@@ -77,9 +77,8 @@ async def _take_routed_turn(
         post(inputs.Passed(work.turn, NOT_FOR_AGENT))
         return
     old = await _old_lines(work, look_up) if is_asked else ()
-    question = replace(
-        question, statements=(*(f"{each.speaker}: {each.text}" for each in old), *question.statements)
-    )
+    if old_lines := [f"{each.speaker}: {each.text}" for each in old]:
+        question = replace(question, statements=(*old_lines, *question.statements))
     plan = await triage.plan(engine, question, unasked=not is_asked)
     if plan.delegate:
         post(inputs.Routed(work.turn, plan.delegate, plan.question))

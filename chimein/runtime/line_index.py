@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 import anyio
 
+from chimein.agents.keywords import keywords
 from chimein.core.events import Message
-from chimein.runtime.keywords import index_keys, keywords, related
 from chimein.runtime.postings import Hits, Postings
+from chimein.runtime.word_forms import index_keys, related
 
 PASSAGE_CHARACTERS = 400
 PASSAGES_AT_ONCE = 25

@@ -38,7 +38,7 @@ async def play(scenario: Scenario, engine: Engine | None = None) -> Report:
         return await Run(scenario, Recorder(engine)).play()
     if scenario.script is not None:
         return await Run(scenario, Script(scenario.script)).play()
-    async with await open_engine(scenario.model, url=scenario.url) as opened:
+    async with await open_engine(scenario.model, url=scenario.url, **scenario.engine_options()) as opened:
         return await play(scenario, opened)
 
 

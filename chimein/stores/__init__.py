@@ -19,6 +19,8 @@ def open_journal(store: str | os.PathLike[str] | None, *, create: bool = True) -
     """The journal in a SQLite file, in memory, or on NATS. Use it with `async with`."""
     if store is None or store == ":memory:":
         return MemoryStore()
+    if "\0" in str(store):
+        raise StoreError("The store's path holds a NUL character.")
     if not is_url(store):
         return Journal(store, create=create)
     if not str(store).startswith(("nats://", "tls://")):

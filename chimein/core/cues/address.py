@@ -95,6 +95,16 @@ def read(text: str, names: Mapping[str, str]) -> Reading:
     )
 
 
+def outline(text: str, names: Mapping[str, str]) -> tuple[str | None, bool, int]:
+    """Of the agent's own line, all that matters: whom it calls, whether it asks, and its size."""
+    split = words.split(words.without_quotes(words.clip(text)))
+    if not _join_names(split, names):  # Most replies name nobody, and then need no closer reading.
+        return None, not words.QUESTION_MARKS.isdisjoint(split), len(split)
+    reading = read(text, names)
+    to = None if reading.to == STRANGER else reading.to  # "Canberra, I think" calls nobody.
+    return to, "question" in reading.has, reading.size
+
+
 def with_name(text: str, names: Sequence[str], name: str) -> str:
     """`text` with `name` in place of each of `names`."""
     return _patterns(tuple(names))[0].sub(name, text)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from chimein.core.cues import features, words
-from chimein.core.cues.address import AGENT, STRANGER, Reading, Use, read, with_name
+from chimein.core.cues.address import AGENT, STRANGER, Reading, Use, outline, read, with_name
 from chimein.core.cues.features import REASONS_FOR_SILENCE, REASONS_TO_SPEAK, WINDOW, Past, PastLine
 from chimein.core.cues.weights import Weights, shipped_weights
 
@@ -104,11 +104,10 @@ class Cues:
 
     def said(self, text: str, at: float | None, *, to: str = "", was_prompted: bool = False) -> None:
         """Note the agent's own line. A transcript does not say whom it is `to`, or that it `was_prompted`."""
-        reading = read(text, self._people())
-        named = None if reading.to == STRANGER else reading.to  # "Canberra, I think" calls nobody.
+        to_whom, asks, size = outline(text, self._people())
         if not was_prompted and not self._is_awaited():
             self._joined_in = WINDOW
-        self._remember(PastLine(AGENT, named, self._time(at), "question" in reading.has, reading.size))
+        self._remember(PastLine(AGENT, to_whom, self._time(at), asks, size))
         self._answered = _key(to) or features.answered_speaker(self._past, 0)
 
     def skim(

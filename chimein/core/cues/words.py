@@ -34,12 +34,13 @@ _PERSON = re.compile(r"\b(?:he|she|him|his|hers?|their|hes|shes)\b", re.IGNORECA
 _QUOTE_MARK = "0quote0"
 _UNSPACED_WORD = re.compile(f"[{_UNSPACED}]")
 
+QUESTION_MARKS = frozenset("?¿؟")
 _STOP: Tags = frozenset({"pause", "stop"})
 _MARKS: dict[str, Tags] = {
     **dict.fromkeys(",、،—–-", frozenset({"pause", "comma"})),
     **dict.fromkeys(":;|>", frozenset({"pause"})),
     **dict.fromkeys(".。।!¡\n", _STOP),
-    **dict.fromkeys("?¿؟", _STOP | {"question"}),
+    **dict.fromkeys(QUESTION_MARKS, _STOP | {"question"}),
     "@": frozenset({"at"}),
     _QUOTE_MARK: frozenset({"quote"}),
 }

@@ -1,16 +1,11 @@
-"""The words of a text that are worth searching for, in any script."""
+"""The words of a text that say what it is about, in any script."""
 
 import re
 import unicodedata
-from functools import cache, lru_cache
-from pathlib import Path
 
-from Stemmer import Stemmer
-
-RELATED_WORDS = Path(__file__).with_name("related_words.txt")
 MAX_WORD_CHARACTERS = 40
 
-_ENGLISH = Stemmer("english", maxCacheSize=0)
+# Words that are in every other line, in the commonest languages.
 _COMMON = frozenset(
     """
     a about after again all already also am an and any anybody anyone anything are aren as at be because
@@ -49,30 +44,12 @@ def keywords(text: str) -> list[str]:
     return [word[:MAX_WORD_CHARACTERS] for word in words if word not in _COMMON]
 
 
-def stem(word: str) -> str:
-    """An English word without its plural or tense."""
-    return str(_ENGLISH.stemWord(word))
-
-
-@lru_cache(10_000)
-def index_keys(word: str) -> tuple[str, ...]:
-    """Its stem and, if it is long enough, its beginning, which its other forms share in most languages."""
-    length = 5 if word.isascii() else 4
-    return (stem(word), f"{word[:length]}*") if len(word) >= length and word.isalpha() else (stem(word),)
-
-
-def related(word: str) -> list[str]:
-    """English words of much the same meaning. `training/related_words.py` makes the table."""
-    return _table().get(word, "").split()
+def stems(text: str) -> set[str]:
+    """The beginnings of its first keywords, which is enough to tell whether two lines share a subject."""
+    return {word[:4] for word in keywords(text[:2000])}
 
 
 def _in_pairs(run: re.Match[str]) -> str:
     """Overlapping pairs of characters stand in for words."""
     parts = filter(None, _GRAMMAR.split(run[0]))
     return f" {' '.join(part[at : at + 2] for part in parts for at in range(max(len(part) - 1, 1)))} "
-
-
-@cache
-def _table() -> dict[str, str]:
-    lines = RELATED_WORDS.read_text("ascii").splitlines()
-    return {word: others for word, _, others in (line.partition(" ") for line in lines)}
