@@ -135,4 +135,4 @@ def _stretches(question: str) -> Iterator[tuple[str, float]]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(anyio.run(measure, next(iter(sys.argv[1:]), None), QUESTIONS), indent=2))
+    print(json.dumps(anyio.run(measure, next(iter(sys.argv[1:]), SPEED_MODEL), QUESTIONS), indent=2))
