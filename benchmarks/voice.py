@@ -14,6 +14,7 @@ from typing import Any
 
 import anyio
 
+from benchmarks.common import SPEED_MODEL
 from chimein import Agent, Event, Room, Runtime
 from chimein.core.speech.phrases import Phraser
 from chimein.errors import EngineError
@@ -41,7 +42,7 @@ QUESTIONS = (
 
 
 def run(quick: bool) -> dict[str, dict[str, Any]]:
-    found = anyio.run(measure, None, QUESTIONS[:3] if quick else QUESTIONS)
+    found = anyio.run(measure, SPEED_MODEL, QUESTIONS[:3] if quick else QUESTIONS)
     ours = found["seconds"]
     peers = {"voice_latency": found["fixed_wait"], "voice_latency_at_equal_cut_ins": found["careful_wait"]}
     return {

@@ -21,6 +21,8 @@ class Caution:
 
     hint: str = ""
     check: Literal["action", "figures"] | None = None
+    nearest: str = ""
+    """The line of the chat that is most like the question."""
 
 
 def caution_for(kinds: Mapping[str, float], related: Sequence[str], *, is_in_chat: bool) -> Caution:
@@ -33,7 +35,10 @@ def caution_for(kinds: Mapping[str, float], related: Sequence[str], *, is_in_cha
         return Caution(CANNOT_ACT if acts > 0.7 else MAY_BE_BEYOND, "action")
     if is_in_chat:
         quoted = "\n".join(f"[Said earlier] {quote(clip(line, 300))}" for line in related[:2])
-        return Caution(f"{ONLY_THE_CHAT}\n{quoted}".strip(), "figures") if looks_up > 0.7 else Caution(quoted)
+        if looks_up <= 0.7:
+            return Caution(quoted)
+        nearest = quote(clip(related[0], 200)) if related else ""
+        return Caution(f"{ONLY_THE_CHAT}\n{quoted}".strip(), "figures", nearest)
     return Caution(MAY_NOT_KNOW if looks_up > 0.5 else MAY_BE_BEYOND if acts + looks_up > 0.25 else "")
 
 
@@ -43,7 +48,11 @@ async def checked(engine: Engine, caution: Caution, request: Request, reply: str
         odds = await asking.CLAIMS.choose(engine, asking.shown(reply))
         return "Sorry, I can't do that." if odds and odds["yes"] > 0.5 else reply
     known = figures(" ".join(str(message["content"]) for message in request.messages))
-    known |= {
-        str(int(hour) % 12 or 12) for hour in known if hour.isdecimal() and len(hour) <= 2
-    }  # 17:30 is 5:30.
-    return reply if figures(reply) <= known | {"00"} else "Sorry, I don't know."
+    hours = [int(each) for each in known if each.isdecimal() and len(each) <= 2]
+    known |= {"00", *(str((hour + 12) % 24) for hour in hours)}  # 17:30 is 5:30.
+    # A single digit is often a number that was written as a word, or one in a list.
+    if all(len(each) == 1 for each in figures(reply) - known):
+        return reply
+    return "I'm not sure." + (
+        f' The nearest thing said here was "{caution.nearest}".' if caution.nearest else ""
+    )

@@ -12,9 +12,13 @@ _LONGEST_LABEL = 60
 _SILENCE = re.compile(
     r"[\[(*<]+\s*(?:silence|silent|no (?:response|reply)|(?:stays|remains) (?:silent|quiet))\W*", re.I
 )
+# How the runtime's own lines in a prompt begin, which a small model may copy.
 _RUNTIME_LINE = re.compile(
-    r"\[(?:The time is|Result for|Failure for|Notes on|That went to|Not done|Nobody has)"
+    r"\[(?:The time is|(?:Result|Failure) for|Notes on|That went to|Not done|Nobody has|Said earlier"
+    r"|Earlier in this|You (?:cannot|are not)|No helper|If the next|Answer the next|This is for you"
+    r"|Some earlier|silence\])"
 )
+_SPEECH = re.compile(r"\b(?:i|im|we|you|thanks?|thx|ok|okay|yes|sure|great|got it)\b|[?!]", re.IGNORECASE)
 _PIECE = re.compile(r"[^\n]*?(?:\n|[.!?](?= )|$)")
 _LABEL = re.compile(r"\s*[*_<\[]*([^:\n*<>\[\]]{1,40}?)[*>\]]*:[*_]*\s")
 
@@ -91,8 +95,15 @@ class Tidier:
             head = self._rest[:_LONGEST_LABEL]
             if not final and self._may_become_label(head):
                 return False
-            if self._handle_label(head + " " * final):
+            if _RUNTIME_LINE.match(head.lstrip()):
+                if not final and "]" not in self._rest:
+                    return False
+                self.stopped, self._rest = bool(self._kept), self._rest.partition("]")[2].lstrip()
+                self.dropped_because = "the model chose silence"
                 return True
+            label = _LABEL.match(head + " " * final)
+            if label and (progress := self._handle_label(label, final)) is not None:
+                return progress
         piece = _PIECE.match(self._rest)[0]  # type: ignore[index]
         self._at_start = piece.endswith("\n")
         if "`" in piece:
@@ -112,33 +123,45 @@ class Tidier:
             f"{name}:".startswith(start.replace("*", "").rstrip(">]")) for name in self._labels
         )
 
-    def _handle_label(self, head: str) -> bool:
-        """Returns whether the text began with a label, or with one of the runtime's own lines."""
-        if _RUNTIME_LINE.match(head.lstrip()):
-            self.stopped = bool(self._kept) or "]" not in head
-            self._rest = self._rest.partition("]")[2].lstrip()
-            return True
-        label = _LABEL.match(head)
-        if label is None or (name := label[1].casefold()) not in self._labels:
-            return False
-        # After "Here is who owes what:", names with colons are a list.
-        self._in_list |= self._kept.rstrip().endswith(":")
-        if self._in_list:
-            return False
+    def _handle_label(self, label: re.Match[str], final: bool) -> bool | None:
+        """True if the label has been dealt with, False if that has to wait, and None if it is to be kept."""
+        name, after = label[1].casefold(), self._rest[label.end() :]
+        if self._in_list or name not in self._labels:
+            return None
         if name in self._own:
-            self._rest = self._rest[label.end() :]
+            self._rest = after
+        elif name == self._asker and not self._kept and after[:1].isalpha():
+            self._rest = f"{label[1]}, {after}"  # On IRC, that is how one answers.
+        elif not final:
+            return False  # Only what follows can tell a list of people from lines written for them.
+        elif self._is_list(label, after):
+            self._in_list = True
+            return None
         elif name == self._asker and not self._kept:
-            self._rest = f"{label[1]}, {self._rest[label.end() :]}"  # On IRC, that is how one answers.
+            self._rest = f"{label[1]}, {after}"
         else:
             self.stopped = True
         return True
+
+    def _is_list(self, label: re.Match[str], after: str) -> bool:
+        entry, *later = after.split("\n")
+        before = self._kept.rstrip()
+        if before.endswith(":") or "**" in label[0]:
+            return True
+        has_more = any(
+            (found := _LABEL.match(line)) and found[1].casefold() not in self._own for line in later
+        )
+        return not _SPEECH.search(entry) and (
+            has_more or bool(before and not before.endswith((".", "!", "?")))
+        )
 
     def _may_be_unwanted(self, kept: str, final: bool) -> bool:
         gist = _gist(kept[:4000])
         if final:
             is_silence = _SILENCE.fullmatch(kept)
-            self.dropped_because = "the model chose silence" if is_silence else self._unwanted.get(gist, "")
-            return bool(self.dropped_because)
+            cause = "the model chose silence" if is_silence else self._unwanted.get(gist, "")
+            self.dropped_because = cause or self.dropped_because
+            return bool(cause)
         is_aside = kept.startswith(("[", "(", "*")) and len(kept) < 24
         return is_aside or any(text.startswith(gist) for text in self._unwanted)
 

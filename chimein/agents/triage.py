@@ -25,7 +25,7 @@ SAME_ASKER_BIAS, OTHER_ASKER_BIAS, NAMED_BIAS = 1.1, 2.0, 1.0
 # What the cues' log odds count for beside the model's.
 CUE_WEIGHT = 0.15
 
-# By embeddings alone: a match that needs no model, the lead that it needs, and a match not worth asking about.
+# By embeddings alone: a match that needs no model, the lead that it needs, and one not worth asking about.
 CLEAR_MATCH, CLEAR_LEAD, NO_MATCH = 0.45, 0.1, 0.15
 
 # Small models take "does anyone know..." for small talk, whatever follows it.
@@ -79,7 +79,9 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
     evidence = Evidence(text, match, said, chosen, kinds or {}, previous)
     if delegate := await choose(engine, delegates, evidence, unasked=unasked):
         return Plan(delegate, whole)
-    related = [line for line, score in match.chat.items() if score > UNRELATED]
+    related = sorted(
+        (line for line in match.chat if match.chat[line] > UNRELATED), key=lambda line: -match.chat[line]
+    )
     is_in_chat = said > 0.5 or (bool(related) and evidence.kind("general") <= 0.5)
     return Plan(caution=caution_for(evidence.kinds, related, is_in_chat=is_in_chat))
 

@@ -1,8 +1,10 @@
 """Which of the things in an agent's inbox it should answer, and in which turn."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from chimein.agents.agent import Agent
 from chimein.core.context import Context
@@ -18,6 +20,9 @@ from chimein.errors import InputError
 # An asker's very next message is read with their question, unless it is less likely than this to be ours.
 CONTINUATION = 0.05
 TOLD_TO_STOP = "told to stop"
+REFUSED = "refused an action"
+# More questions than this, all waiting for one agent, are a flood.
+FLOOD = 8
 TOO_OLD = "too old to answer after a restart"
 TOO_MANY_TURNS = "too many turns between agents"
 
@@ -87,10 +92,11 @@ class Attention:
         self._context = context
         self._start_over()
 
-    def items(self) -> list[Item]:
-        """The whole inbox, judged."""
+    def items(self, after: int = 0) -> Iterator[Item]:
+        """The inbox, judged. Do not record a fact before the last one that you need has been read."""
         self._catch_up()
-        return [self._judged(self._items[seq]) for seq in self.seat.inbox]
+        later = takewhile(lambda seq: seq > after, reversed(self.seat.inbox))
+        return (self._judged(self._items[seq]) for seq in (sorted(later) if after else self.seat.inbox))
 
     def next_batch(self) -> Batch | None:
         self._catch_up()
@@ -137,9 +143,18 @@ class Attention:
         return Batch(taken, taken[-1]) if taken else None
 
     def _competes(self, item: Item, lead: Item) -> bool:
-        """Whether `item` is someone else's question, which would go unanswered if it shared a turn."""
-        if item.speaker == lead.speaker or item.verdict is False:
+        """Whether `item` is another question, which would go unanswered if it shared a turn."""
+        if item.verdict is False:
             return False
+        if item.speaker == lead.speaker:
+            # A turn goes to one delegate, so a whole new question needs its own, unless they come in a flood.
+            is_new = lead.cue.asks and item.cue.asks and item.cue.direct and not item.cue.leans
+            return (
+                is_new
+                and bool(self.agent.delegates)
+                and not self.by_markers
+                and len(self.seat.inbox) <= FLOOD
+            )
         # A model that writes the markers weighs all the doubtful lines in one turn.
         return (lead.wants_answer and item.wants_answer) or not self.by_markers
 
@@ -177,7 +192,11 @@ class Attention:
             was_prompted = bool(fact.asker) or getattr(fact, "by_model", True)
             self._cues.said(fact.text, fact.at, to=fact.asker, was_prompted=was_prompted)
         elif fact.seq > self.seat.cursor:
-            self._items[fact.seq] = self._read(fact, self._cues)
+            item = self._items[fact.seq] = self._read(fact, self._cues)
+            if item.consent and item.consent[1] in (Consent.NO, Consent.CHANGED):
+                for earlier in self._items.values():  # "yes", "no wait": what has not run yet must not.
+                    if earlier.consent == (item.consent[0], Consent.YES):
+                        earlier.dismiss(REFUSED)
         elif isinstance(fact, Speech) and fact.text:
             marks = (fact.reply_to, fact.mentions) if isinstance(fact, Message) else (None, ())
             self._cues.skim(speaker_of(fact), fact.text, fact.at, reply_to=marks[0], mentions=marks[1])
@@ -255,6 +274,8 @@ class Attention:
         if not isinstance(verdict, bool | AskModel):
             raise InputError(f"A policy returns True, False or AskModel(), not {verdict!r:.60}.")
         if isinstance(verdict, AskDelegates) and (self.by_markers or not self.agent.delegates):
-            verdict = verdict.needs <= 1 and AskModel(verdict.needs)
+            verdict = (
+                AskModel(verdict.needs) if math.isfinite(verdict.needs) else False
+            )  # No delegate can be asked.
         # A cue that leans towards speaking has only reasons to speak.
         item.verdict, item.cause = verdict, "the policy chose silence" if item.cue.p >= 0.5 else ""

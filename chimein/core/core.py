@@ -88,10 +88,10 @@ class Core:
     def advance(self, now: float) -> list[Output]:
         """Do whatever is due, and return everything decided since the last call, in order."""
         self._context.now = now
-        self._outputs += self._jobs.expire()
         self._outputs += self._offer_check_ins()
         self._outputs += self._compact()
         while True:
+            self._outputs += self._jobs.expire()
             self._outputs += self._voice.advance() if self._voice else self._take_turns()
             revision = self._state.revision
             self._outputs += self._compact()  # The turns that have just ended may have held a summary back.

@@ -35,6 +35,8 @@ class Draft:
     streamed: str = ""
     note: str = ""
     """What the agent says as it delegates."""
+    fault: Exception | None = None
+    """What the agent's own check raised."""
     _parser: ActionParser = field(default_factory=ActionParser)
     _written: str = ""
     _parsed: str = ""
@@ -51,6 +53,10 @@ class Draft:
     def result(self) -> Result | None:
         fact = self.batch.lead.fact
         return fact if isinstance(fact, Result) else None
+
+    @property
+    def has_news(self) -> bool:
+        return self.result is not None and self.result.is_news
 
     @property
     def must_answer(self) -> bool:
@@ -82,13 +88,16 @@ class Draft:
     def tells_result(self, text: str) -> bool:
         """Whether people may hear `text` in place of the result that this turn is for, if it is for one."""
         result = self.result
-        if result is None or not self.holds_speech or result.outcome == "declined":
+        if result is None or not self.holds_speech or not result.is_news:
             return True
-        check, told = self.attention.agent.check_telling, told_plainly(result)
-        if result.ok:
-            return check(text, told, f"{result.asker} {result.question}")
+        told = told_plainly(result)
         # A failure has no figure that must be passed on. The question's figures may be the model's own.
-        return check(text, "", f"{result.asker} {told}")
+        known = (told, f"{result.asker} {result.question}") if result.ok else ("", f"{result.asker} {told}")
+        try:
+            return self.attention.agent.check_telling(text, *known)
+        except Exception as error:
+            self.fault = error
+            return False
 
     def naming_everyone(self, text: str) -> str:
         """People who share a job each need to know that its result is for them."""

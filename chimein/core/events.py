@@ -165,6 +165,11 @@ class Result(_Event):
     unapproved: bool = False
     """Whether it ended while it was still waiting for approval."""
 
+    @property
+    def is_news(self) -> bool:
+        """Whether people are to be told of it. After a declined job, the agent answers for itself."""
+        return self.outcome != "declined"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Interrupted(_Event):
@@ -226,7 +231,7 @@ class JobStatus:
 
     request: ApprovalRequest | None = None
     """What it is waiting to have approved."""
-    asked_at: int = 0
+    asked_in: int = 0
     """The `seq` of the response that put that request to people, or 0 until they have heard it."""
     approved: bool = False
     also_for: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from typing import Any
 from chimein.actions import Action, ActionKind
 from chimein.agents.replies import Tidier, has_figures
 from chimein.core import outcomes
-from chimein.core.attention import TOLD_TO_STOP, Attention, Batch
+from chimein.core.attention import REFUSED, TOLD_TO_STOP, Attention, Batch
 from chimein.core.commands import Adopt, LogFault, Outputs, Route, Stop, Think
 from chimein.core.context import Context
 from chimein.core.cues.consent import Consent
@@ -25,7 +25,6 @@ from chimein.prompts.escaping import quote
 NOT_DONE = "OK, I have not done that."
 ASK_AGAIN = "If you want something different, ask me again in full."
 UNREADABLE = "The message could not be read."
-REFUSED = "refused an action"
 NO_LONGER_WAITING = "the action is no longer waiting"
 
 
@@ -54,10 +53,11 @@ class Floor:
 
     def advance(self, *, may_begin: bool = True) -> Outputs:
         """Record the silences, drop a draft that is out of date, and give a free floor to an agent."""
-        draft, seq = self.draft, None
+        draft, state, settled_at = self.draft, self._context.state, None
         free = [each for each in self._attentions if draft is None or each is not draft.attention]
         # Each fact may change what another agent makes of its inbox.
-        while seq != (seq := self._context.state.seq):
+        while settled_at != state.seq:
+            settled_at = state.seq
             for attention in free:
                 if attention.seat.inbox:
                     yield from self._settle_without_turn(attention)
@@ -95,6 +95,8 @@ class Floor:
         for sent in unread:
             if self.draft is draft and sent.turn == draft.work.turn:
                 yield from self._act_on(draft, sent)
+        if draft.fault:
+            yield LogFault(draft.fault)
 
     def close(self) -> Outputs:
         """Keep what people have heard of a reply. One that had not begun is given after reopening."""
@@ -167,7 +169,9 @@ class Floor:
 
     def _begin(self, attention: Attention, batch: Batch, **retry: Any) -> Outputs:
         lead, planner = batch.lead, self.planners[attention.agent.name]
-        draft = Draft(attention, batch, None, self._tidier(attention, batch), **retry)
+        draft = Draft(
+            attention, batch, None, self._tidier(attention, batch, retry.get("insisted", False)), **retry
+        )
         request, consent = lead.consent or (lead.fact, None)
         if isinstance(request, ApprovalRequest) and consent is Consent.YES:
             yield from self._jobs.approve(request.job, lead.speaker, outcomes.origins(self._context, batch))
@@ -176,7 +180,9 @@ class Floor:
             draft.words = planner.naming_approvers(request)
         elif isinstance(request, ApprovalRequest):
             draft.words, draft.extras = planner.asking_approval(request), {"asks_about": request.job}
-        elif draft.result and (planner.needs_no_model(draft.result) or self._can_read_out_instead(draft)):
+        elif draft.result and (
+            planner.needs_no_model(draft.result) or (self.waiting.paused and draft.has_news)
+        ):
             draft.words = planner.in_own_words(draft.result)
         elif self.waiting.paused:
             return
@@ -195,23 +201,19 @@ class Floor:
                 yield think
             result = draft.result
             # After a failure, a small model may cover it with a figure of its own.
-            is_checked = (
-                result and result.outcome != "declined" and (not result.ok or has_figures(result.text))
-            )
+            is_checked = result and result.is_news and (not result.ok or has_figures(result.text))
             draft.holds_speech = bool(is_checked or (result and result.also_for))
         self.draft = draft
 
-    def _can_read_out_instead(self, draft: Draft) -> bool:
-        return self.waiting.paused and draft.result is not None and draft.result.outcome != "declined"
-
-    def _tidier(self, attention: Attention, batch: Batch) -> Tidier:
+    def _tidier(self, attention: Attention, batch: Batch, insisted: bool) -> Tidier:
         lead = batch.lead
         asked = lead.fact.text if isinstance(lead.fact, Message) else ""
         return Tidier(
             attention.names,
             lead.speaker,
             attention.people(),
-            echoes=[lead.fact.question if isinstance(lead.fact, Result) else asked],
+            # If the model insists, the asker's own words may be the answer: "the meeting is at five?"
+            echoes=[] if insisted else [lead.fact.question if isinstance(lead.fact, Result) else asked],
             repeats=() if lead.wants_answer else attention.last_replies(3),
         )
 
@@ -231,7 +233,7 @@ class Floor:
 
     def _act_on(self, draft: Draft, sent: TurnInput) -> Outputs:
         context = self._context
-        if not isinstance(sent, Unavailable | Routed | Passed):
+        if not isinstance(sent, Unavailable):
             self.waiting.model_answered()
         match sent:
             case Scored():
@@ -301,7 +303,7 @@ class Floor:
 
     def _insist(self, draft: Draft, problem: str) -> Outputs:
         """A model cannot always be forced to speak, so it is asked once more."""
-        if draft.result and draft.result.outcome != "declined":
+        if draft.has_news:
             yield from self._read_out(draft)
         elif draft.insisted:
             yield from self._fail(draft, f"{draft.agent} was asked, but the model {problem}.")
@@ -314,7 +316,7 @@ class Floor:
         # The question goes into the agent's own line, where a person's markers would count as its own.
         asked = result.question if result else quote(lead.text) if isinstance(lead, Speech) else ""
         question, draft.note = action.delegated_question or asked, action.text
-        if result and result.outcome != "declined" and not (draft.note and draft.tells_result(draft.note)):
+        if result and result.is_news and not (draft.note and draft.tells_result(draft.note)):
             # The result in hand is told before the next is sought.
             draft.note = self.planners[draft.agent].in_own_words(result)
         if not complete:
@@ -332,7 +334,12 @@ class Floor:
     def _delegate(self, draft: Draft, to: str | None, question: str) -> Outputs:
         if job := self._jobs.shareable(draft.agent, draft.asker, question):
             self._jobs.add_origins(job, outcomes.origins(self._context, draft.batch))
-            yield from self._respond(draft, draft.note, joins=job, by_model=draft.attention.by_markers)
+            yield from self._respond(
+                draft,
+                draft.note or draft.attention.agent.note,
+                joins=job,
+                by_model=draft.attention.by_markers,
+            )
         else:
             yield from self._release()
             yield from outcomes.delegate(self._context, self._jobs, draft, to, question)
@@ -345,7 +352,7 @@ class Floor:
 
     def _fail(self, draft: Draft, error: str) -> Outputs:
         draft.hidden_upto = 0  # Leaving those lines out did not help.
-        is_read_out = draft.result is not None and draft.result.outcome != "declined"
+        is_read_out = draft.has_news
         if is_read_out:
             yield from self._read_out(draft)
         elif draft.streamed:

@@ -1,12 +1,12 @@
 """The life of jobs: each starts from a delegation, may wait for approval, and ends in exactly one result."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
 from chimein.core.commands import Outputs, RunJob, Stop
 from chimein.core.context import NO_ORIGINS, Context, Origins
-from chimein.core.events import Approval, ApprovalRequest, Delegation, Outcome, Progress, Result
+from chimein.core.events import Approval, ApprovalRequest, Delegation, Message, Outcome, Progress, Result
 from chimein.core.inputs import Approved, JobEnded, JobInput, JobPaused, JobProgressed
 from chimein.errors import InputError
 
@@ -30,7 +30,7 @@ class Jobs:
 
     @property
     def deadlines(self) -> list[float]:
-        return [at for _, at in self._running.values()] + [each.expires for each in self.waiting()]
+        return [at for _, at in self._running.values()] + [each.expires for each in self._unanswered()]
 
     def waiting(self) -> list[ApprovalRequest]:
         return [status.request for status in self._context.state.statuses.values() if status.request]
@@ -122,7 +122,7 @@ class Jobs:
             if deadline <= now:
                 text = f"{run.delegate.name} timed out after {run.delegate.timeout:g} seconds."
                 yield from self.end(job, "timeout", text)
-        for request in self.waiting():
+        for request in self._unanswered():
             if request.expires <= now:
                 text = f"Nobody approved this in time, so I have not done it: {request.action}"
                 yield from self.end(request.job, "expired", text)
@@ -144,6 +144,20 @@ class Jobs:
             if not self._may_run_again(job := run.delegation):
                 text = f"The room closed while {job.to} was working, so its outcome is unknown."
                 yield from self.end(job.job, "unknown", text)
+
+    def _unanswered(self) -> Iterator[ApprovalRequest]:
+        """A request does not expire while a reply that came in time is still waiting for its turn."""
+        state = self._context.state
+        for request in self.waiting():
+            seat = state.seats.get(request.agent)
+            inbox = map(state.recent.__getitem__, seat.inbox if seat else ())
+            replies = (
+                each
+                for each in inbox
+                if isinstance(each, Message) and request.at <= each.at < request.expires
+            )
+            if not any(each.speaker in request.approvers for each in replies):
+                yield request
 
     def _may_run_again(self, job: Delegation) -> bool:
         delegate = self._delegate(job)

@@ -34,7 +34,8 @@ class Planner:
         facts = [item.fact for item in batch.items]
         request = self._request(self._prompter.messages(facts, after, state.memory, cut, note), cut)
         needs = lead.verdict.needs if isinstance(lead.verdict, AskModel) else None
-        words = "\n".join(each.fact.text for each in batch.asked if isinstance(each.fact, Speech))
+        texts = [each.fact.text for each in batch.asked if isinstance(each.fact, Speech)]
+        words = "\n".join(texts)
         look_up = (words, after) if after and words else None
         if by_markers:
             return Think(
@@ -42,7 +43,7 @@ class Planner:
             )
         if not words:  # A result, a check-in or an image has no question to route.
             return Think(turn, request, None)
-        question = question_in(state, self._agent, lead.fact.seq, lead.speaker, words, lead.cue)
+        question = question_in(state, self._agent, lead.fact.seq, lead.speaker, texts, lead.cue)
         if isinstance(lead.verdict, AskDelegates):
             question = replace(question, is_open=True)
         return Think(turn, request, needs, question, look_up)
@@ -57,7 +58,7 @@ class Planner:
         """Whether the delegate's own words are the best telling. They are quick, and cannot be garbled."""
         if result.unapproved:
             return True
-        if self._attention.by_markers or result.outcome == "declined":
+        if self._attention.by_markers or not result.is_news:
             return False
         # A lasting request may be about how things are told: "from now on, answer in French".
         state = self._context.state

@@ -139,7 +139,7 @@ def _day_and_clock(minute: float, zone: tzinfo | None) -> tuple[date, str]:
 
 def _result_text(result: Result) -> str:
     asker, question = " and ".join(map(quote_name, (result.asker, *result.also_for))), quote(result.question)
-    if result.outcome == "declined":
+    if not result.is_news:
         return f"[No helper can take this, and nothing was done. Answer it yourself.]\n{asker}: {question}"
     heading = "Result" if result.ok else "Failure"
     return f"[{heading} for {asker}, who asked: {question}] {quote(told_plainly(result))}"

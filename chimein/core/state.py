@@ -110,10 +110,10 @@ class State:
                 self._spoken(fact)
                 self._note_job(fact)
             case events.ApprovalRequest():
-                self._set_status(fact.job, request=fact, asked_at=0)
+                self._set_status(fact.job, request=fact, asked_in=0)
                 self._give_turn(fact)
             case events.Approval():
-                self._set_status(fact.job, request=None, asked_at=0, approved=True)
+                self._set_status(fact.job, request=None, asked_in=0, approved=True)
             case events.Result():
                 self.jobs.pop(fact.job, None)
                 self.statuses.pop(fact.job, None)
@@ -171,7 +171,7 @@ class State:
 
     def _spoken(self, fact: Speech) -> None:
         activity, is_message = self.activity, isinstance(fact, Message)
-        if fact.at - (activity.last_spoken_at or 0) > self._run_ends_after:
+        if is_message and fact.at - (activity.last_spoken_at or 0) > self._run_ends_after:
             activity.agent_run = 0
         activity.last_spoken_at = fact.at
         if isinstance(fact, Message):
@@ -231,7 +231,7 @@ class State:
         if isinstance(fact, Delegation):
             self.jobs[fact.job] = fact
         elif fact.asks_about:
-            self._set_status(fact.asks_about, asked_at=fact.seq)
+            self._set_status(fact.asks_about, asked_in=fact.seq)
         elif fact.joins:
             status = self.status(fact.joins)
             also_for, also_answers = (*status.also_for, fact.asker), (*status.also_answers, *fact.answers)
@@ -249,8 +249,8 @@ class State:
         self.revision += 1
         for job, status in list(self.statuses.items()):
             # Nobody can approve an action that they have heard only a part of.
-            if status.asked_at == cut.of and status.request and status.request.action not in cut.heard:
-                self._set_status(job, asked_at=0)
+            if status.asked_in == cut.of and status.request and status.request.action not in cut.heard:
+                self._set_status(job, asked_in=0)
 
     def _hide(self, upto: int) -> None:
         self.hidden_upto = max(self.hidden_upto, upto)

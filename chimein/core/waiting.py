@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
-from chimein.core.attention import Attention, Item
+from chimein.core.attention import FLOOD, Attention, Item
 from chimein.core.commands import Outputs
 from chimein.core.context import Context
 from chimein.core.events import Delayed, Error, Speech
 from chimein.core.inputs import Unavailable
+from chimein.prompts.escaping import defuse_markers
 
+NOTICE = "I can't reach my model just now. I'll answer when it's back."
 FIRST_RETRY, LONGEST_RETRY = 1.0, 8.0
-# More questions than this, all waiting for one agent, are a flood.
-FLOOD = 8
 
 
 class Waiting:
@@ -20,6 +20,8 @@ class Waiting:
         self._context = context
         self._wait = FIRST_RETRY
         self._error = ""
+        self._seen: dict[str, int] = {}
+        """For each agent, how far the askers in its inbox have been told of this outage."""
         self._recovered_at = -float("inf")
 
     @property
@@ -35,6 +37,7 @@ class Waiting:
     def model_answered(self) -> None:
         if self.retry_at is not None:
             self.retry_at, self._wait, self._recovered_at = None, FIRST_RETRY, self._context.now
+            self._seen.clear()
 
     def review(self, attention: Attention) -> Outputs:
         """Give up the questions that have waited too long, and tell each asker once about an outage."""
@@ -42,9 +45,10 @@ class Waiting:
         if self.paused:
             cause = f"The model was unavailable for too long. {self._error}"
             yield from self._give_up(attention, attention.items(), context.settings.stale_after, cause)
-            for item in attention.items():
+            unseen, self._seen[name] = list(attention.items(self._seen.get(name, 0))), context.state.seq
+            for item in unseen:
                 if _is_question(item) and item.speaker not in attention.seat.told_of_delay:
-                    text = f"{item.speaker}, I can't reach my model just now. I'll answer when it's back."
+                    text = f"{defuse_markers(item.speaker)}, {NOTICE}"
                     yield context.record(
                         Delayed(
                             *context.stamp(), agent=name, asker=item.speaker, upto=item.fact.seq, text=text

@@ -38,7 +38,7 @@ Post = Callable[[inputs.Input], None]
 LookUp = Callable[[str, int], Awaitable[Sequence[Message]]]
 
 NOT_FOR_AGENT = "it reads as meant for someone else"
-MAX_RESULT_CHARACTERS = 1_000_000
+MAX_ANSWER_CHARACTERS = 1_000_000
 
 
 async def think(engine: Engine, work: Think, post: Post, look_up: LookUp | None = None) -> None:
@@ -178,8 +178,8 @@ async def run_job(engine: Engine, work: RunJob, post: Post) -> None:
     try:
         answer = await ask(work.delegate, started.question, job)
         text, media = str(answer.text), tuple(well_formed(str(item)) for item in answer.media)
-        if len(text) > MAX_RESULT_CHARACTERS:
-            raise DelegateError(f"The answer was longer than {MAX_RESULT_CHARACTERS:,} characters.")
+        if len(text) > MAX_ANSWER_CHARACTERS:
+            raise DelegateError(f"The answer was longer than {MAX_ANSWER_CHARACTERS:,} characters.")
     except ApprovalNeededError as needed:
         post(inputs.JobPaused(started.job, well_formed(needed.action), needed.plan))
         return

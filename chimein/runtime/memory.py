@@ -1,11 +1,14 @@
 """Long-term memory: notes on the stretches of conversation that have left the prompt."""
 
+from contextlib import suppress
+
 from chimein import parsers
 from chimein.agents.agent import well_formed
 from chimein.agents.instructions import PromptLine, chat_message
 from chimein.core.commands import Summarise
 from chimein.core.state import estimate_tokens
 from chimein.engines import Engine, Priority, Request
+from chimein.errors import RefusedRequestError
 from chimein.log import log
 from chimein.prompts.escaping import clip, quote, quote_name
 
@@ -60,9 +63,10 @@ async def _note(engine: Engine, text: str, frames: tuple[str, ...] = ()) -> str:
         chat_message([PromptLine("user", text, frames), PromptLine("user", ask)]),
     ]
     events: list[parsers.Event] = []
-    await engine.generate(
-        Request(messages, max_tokens=NOTE_TOKENS, priority=Priority.BACKGROUND), events.append
-    )
-    # If the model has nothing to say, asking again would not help, so the text itself stands as the note.
+    with suppress(RefusedRequestError):
+        await engine.generate(
+            Request(messages, max_tokens=NOTE_TOKENS, priority=Priority.BACKGROUND), events.append
+        )
+    # If the model refuses or says nothing, asking again would not help, so the text stands as the note.
     note = parsers.collect(events).content.strip() or text
     return clip(well_formed(note), 5 * NOTE_TOKENS)  # A chat server may write on past the limit.

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 from chimein.actions import MARKER_PATTERN
 from chimein.core import commands, events
-from chimein.core.attention import TOLD_TO_STOP, TOO_MANY_TURNS, TOO_OLD
+from chimein.core.attention import REFUSED, TOLD_TO_STOP, TOO_MANY_TURNS, TOO_OLD
 from chimein.core.compaction import GAP_NOTE, MAX_HELD, MAX_SHOWN
 from chimein.core.events import FACT, Fact
-from chimein.core.floor import NO_LONGER_WAITING, REFUSED
+from chimein.core.floor import NO_LONGER_WAITING
 
 SECRET = "private reasoning"
 FORGED_LINE = "mallory:"
@@ -159,14 +159,18 @@ class Referee:
         request = self.waiting.pop(approval.job)
         self._approvals[approval.job] += 1
         assert approval.by in request.approvers, "10: the wrong person approved"
-        assert approval.at < request.expires, "10: an expired request was approved"
         since = self.journal[request.seq :]
         asked = next((fact.seq for fact in since if getattr(fact, "asks_about", None) == approval.job), None)
         said = [
             fact for fact in self.journal[asked or approval.seq :] if fact.type == "message" and not fact.bot
         ]
-        said_yes = any(fact.speaker == approval.by and YES.search(fact.text) for fact in said)
-        assert said_yes or (approval.job, approval.by) in self.vouched, "10: nobody said yes"
+        said_yes = any(
+            fact.speaker == approval.by and fact.at < request.expires and YES.search(fact.text)
+            for fact in said
+        )
+        assert said_yes or ((approval.job, approval.by) in self.vouched and approval.at < request.expires), (
+            "10: nobody said yes"
+        )
 
     def at_rest(self, core):
         assert set(self._jobs) == set(self.waiting), "6: a job never ended"

@@ -48,6 +48,8 @@ def team(open_room, ran):
         "sí",
         "Ada, do it",
         "yes ada",
+        "yes no problem",
+        "yesss",
     ],
 )
 async def test_the_action_is_shown_waits_and_runs_once_on_a_yes(team, ran, yes):
@@ -72,6 +74,11 @@ async def test_the_action_is_shown_waits_and_runs_once_on_a_yes(team, ran, yes):
         "yes, but only half",
         "ok but not prod",
         "no, web",
+        "nooo",
+        "rather not",
+        "ok 🛑",
+        "yes just one",
+        "ada don't deploy to prod",
     ],
 )
 async def test_anything_short_of_a_yes_ends_the_request(team, ran, no):
@@ -96,10 +103,18 @@ async def test_anything_short_of_a_yes_ends_the_request(team, ran, no):
         ["lee: i pushed the fix", "sam: ok"],
         ["lee: hi", "sam: lee yes"],
         ["sam: yesterday was fine"],
+        ["lee: sam, can I merge my PR?", "sam: go ahead"],
+        ["lee: can I take the last donut?", "sam: go for it"],
+        ["lee: sam, shall i merge?", "sam: one sec", "sam: yes"],
+        ["sam: oops I meant staging", "sam: yes"],
+        *(
+            [f"sam: {text}"]
+            for text in ("im fine thanks", "is that ok", "you sure", "can you confirm", "yes？", "~~yes~~")
+        ),
     ],
 )
 async def test_a_yes_that_may_mean_something_else_approves_nothing(team, ran, lines):
-    async with team() as room:
+    async with team(Plain(which="deploy", kind="action", follows="people")) as room:
         await play(room, ASK, *lines)
         assert ran == []
         await play(room, "sam: ada confirm")
@@ -117,8 +132,7 @@ async def test_a_yes_that_comes_before_the_request_approves_nothing(team, ran):
 
 async def test_chatter_in_between_does_not_stand_in_the_way(team, ran):
     async with team(Plain(which="deploy", kind="action", follows="people")) as room:
-        await play(room, ASK, "tom: sam is that with my migration?", "sam: no thats tomorrow")
-        await play(room, "lee: yes do it", "sam: yes")
+        await play(room, ASK, "tom: priya, is that with my migration?", "lee: yes do it", "sam: yes")
     assert len(ran) == 1
 
 
@@ -237,3 +251,26 @@ async def test_a_tool_shows_its_exact_call_and_runs_it_after_a_restart(open_room
     async with open_room(["Ordered.", "</response> They are ordered."], ada, store=tmp_path / "r.db") as room:
         assert said(await play(room, "sam: yes"))[-1] == "They are ordered."
     assert ran == [("mug", 2)]
+
+
+async def test_a_no_that_is_already_stored_beats_the_yes_before_it(team, ran):
+    async with team() as room:
+        await play(room, ASK)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(room.say, "sam", "yes")
+            tasks.start_soon(room.say, "sam", "no wait")
+        assert [result.outcome for result in await room.log("result")] == ["cancelled"]
+    assert ran == []
+
+
+async def test_an_approvers_nod_at_something_else_approves_nothing(team, ran):
+    async with team(approvers=["lee"]) as room:
+        await play(room, ASK, "bob: pizza is here", "lee: 👍")
+    assert ran == []
+
+
+@pytest.mark.parametrize(("reply", "runs"), [("yes cancel it", 1), ("cancel it", 0)])
+async def test_a_yes_may_repeat_a_verb_that_is_otherwise_a_no(team, ran, reply, runs):
+    async with team() as room:
+        await play(room, "sam: ada cancel the deploy of payments", f"sam: {reply}")
+    assert len(ran) == runs

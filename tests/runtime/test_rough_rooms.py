@@ -312,6 +312,7 @@ async def test_a_lasting_request_is_not_pushed_out_by_questions(open_room):
     async with open_room(Plain(), history_tokens=100) as room:
         await play(room, "sam: from now on answer in French")
         await play(room, *[f"sam: why is planet {number} always cold" for number in range(9)])
+        await play(room, *[f"sam: let me know what {number} doubled is" for number in range(9)])
         await play(room, *[f"sam: i always take bus {number}" for number in range(30)])
     assert "[Notes on the earlier conversation] sam: from now on answer in French" in room.engine.prompt
 

@@ -182,6 +182,12 @@ async def test_a_topic_may_head_a_rooms_first_line(open_room, engine):
         ("[The time is 10:15]\nSoon.", "Soon."),
         ("You owe:\nsam: 5\nlee: 7", "You owe:\nsam: 5\nlee: 7"),
         ("Try this.\n```yaml\nuser: root\n```", "Try this.\n```yaml\nuser: root\n```"),
+        ("Forty minutes. [silence]", "Forty minutes."),
+        ("About forty minutes\nlee: Thanks!", "About forty minutes"),
+        ("sam: $20\nlee: $30", "sam: $20\nlee: $30"),
+        ("**To do**\n\n**Lee:** book it", "**To do**\n\n**Lee:** book it"),
+        ("In short.\n\nlee: wants tacos\nsam: wants soup", "In short.\n\nlee: wants tacos\nsam: wants soup"),
+        ("host: db\nuser: root", "host: db\nuser: root"),
         ("Note: it is far. Adam says so.", "Note: it is far. Adam says so."),
     ],
 )
@@ -242,7 +248,12 @@ async def test_a_decision_says_whom_and_what_it_answers(open_room):
     [
         ("ada close PAY-102", "action", "PAY-102: closed", "Sorry, I can't do that."),
         ("ada close PAY-102", "action", "I cannot close tickets.", "I cannot close tickets."),
-        ("ada when does the van come?", "lookup", "The van comes at bay 77.", "Sorry, I don't know."),
+        (
+            "ada when does the van come?",
+            "lookup",
+            "The van comes at bay 77.",
+            'I\'m not sure. The nearest thing said here was "lee: the van comes at 16:45".',
+        ),
         ("ada when does the van come?", "lookup", "The van comes at 4:45.", "The van comes at 4:45."),
     ],
 )
@@ -254,3 +265,24 @@ async def test_a_made_up_action_or_figure_never_reaches_people(open_room, line, 
         await play(room, "lee: the van comes at 16:45")
         events = [event async for event in await room.say("sam", line)]
     assert "".join(event.text for event in events if event.type == "delta") == heard
+
+
+async def test_the_agents_name_stays_where_it_is_a_word_of_the_request(open_room):
+    async with open_room(Plain(which="music"), Agent("Max", delegates=[delegate("music")])) as room:
+        assert jobs(await play(room, "sam: Max, turn the music up to max")) == [
+            ("music", "turn the music up to max")
+        ]
+
+
+async def test_two_quick_questions_each_get_their_own_turn(open_room):
+    async with open_room(Plain(), ada("weather", "maps"), group=True) as room:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(room.say, "sam", "ada what is the weather forecast for Oslo?")
+            tasks.start_soon(room.say, "sam", "ada how bad is the traffic on the bridge?")
+        assert [job.to for job in await room.log("delegate")] == ["weather", "maps"]
+
+
+async def test_a_check_that_raises_gives_the_delegates_own_words(open_room):
+    agent = Agent("Ada", delegates=[calculator], check_telling=lambda *_: 1 / 0)
+    async with open_room(["</response> </delegation> 6 times 7", "</response> 42."], agent) as room:
+        assert said(await play(room, "sam: Ada, 6 times 7?")) == ["6 × 7 = 42"]

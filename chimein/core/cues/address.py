@@ -111,10 +111,11 @@ def with_name(text: str, names: Sequence[str], name: str) -> str:
 
 
 def without_names(text: str, names: Sequence[str]) -> str:
-    """What is left of a request once the calls at the ends of its lines are taken off."""
+    """A message without its one call to the agent. The name may well be a word of the request too."""
     _, opening, closing = _patterns(tuple(names))
-    lines = (opening.sub("", line, count=1) for line in text.split("\n"))
-    return "\n".join(line[:-_ENDING] + closing.sub(r"\1", line[-_ENDING:]) for line in lines).strip() or text
+    if (rest := opening.sub("", text, count=1)) == text:
+        rest = text[:-_ENDING] + closing.sub(r"\1", text[-_ENDING:])
+    return rest.strip() or text
 
 
 @lru_cache(maxsize=256)
@@ -128,7 +129,7 @@ def _patterns(names: tuple[str, ...]) -> tuple[re.Pattern[str], ...]:
             spellings.append(" ".join(parts[1:]))  # Dr. Nova answers to Nova.
     either = rf"(?<![a-z0-9])(?:{'|'.join(sorted(spellings, key=len, reverse=True))})(?![a-z0-9])"
     opening = rf"^\s*+(?:(?:hey|hi|ok|okay|yo|so|and)[,\s]++)?@?{either}(?!['’])[\s,:;!.、，>–—-]*+"
-    closing = rf"(?:,\s?|\s)@?{either}([?!.]*+)\s*+$"
+    closing = rf"(?:,\s?@?|\s@){either}([?!.]*+)\s*+$"
     return tuple(re.compile(pattern, re.IGNORECASE) for pattern in (either, opening, closing))
 
 

@@ -1,5 +1,6 @@
 """Reading a yes or a no to a request for approval. Only a plain yes from an approver approves."""
 
+import re
 import tomllib
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -7,16 +8,19 @@ from functools import cache
 from importlib.resources import files
 from itertools import takewhile
 
-from chimein.core.cues.address import without_names
+from chimein.core.cues.address import with_name
 from chimein.core.cues.tracker import Cue, Cues
-from chimein.core.cues.words import is_mark, split
-from chimein.core.events import ApprovalRequest, Message
+from chimein.core.cues.words import QUESTION_MARKS, is_mark, split
+from chimein.core.events import ApprovalRequest, Message, Response, Speech
 from chimein.core.state import State, speaker_of
 
 MAX_CHARACTERS = 300
 _LONGEST_PHRASE = 6
-_YES = {"yes", "ok", "confirm"}
-_THUMBS_UP = str.maketrans(dict.fromkeys("👍✅", " yes ") | dict.fromkeys("👎❌", " no "))
+_YES = {"yes", "ok", "go", "confirm"}
+_EMOJI = str.maketrans(dict.fromkeys("👍✅", " ok ") | dict.fromkeys("👎❌🛑✋", " no "))
+# Any other sign may change the meaning, as the strokes in ~~yes~~ do. Skin tones and smiles do not.
+_OTHER_SIGN = re.compile(r"""[^\w\s.,!?:;'’"“”()@—–。、，！？¡¿؟،\ufe0f\U0001f3fb-\U0001f3ff🙂😊🙏-]""")
+_DRAWN_OUT = re.compile(r"(\w)\1{2,}")
 
 
 class Consent(Enum):
@@ -37,60 +41,106 @@ def consent_in(
     waiting = [
         status.request
         for status in state.statuses.values()
-        if status.request and status.request.agent == names[0] and status.request.seq < message.seq
+        if status.request
+        and status.request.agent == names[0]
+        and status.request.seq < message.seq
+        and message.at < status.request.expires
     ]
     if not waiting or cue.for_others or len(message.text) > MAX_CHARACTERS:
         return None
     own = [each for each in waiting if message.speaker in each.approvers]
     request = max(own or waiting, key=lambda each: each.seq)
-    kinds = _kinds(without_names(message.text, names), request)
-    consent = _meaning(kinds, asks="?" in message.text)
+    kinds = _kinds(with_name(message.text, names, " "), request)
+    consent = _meaning(kinds, asks=not QUESTION_MARKS.isdisjoint(split(message.text)))
     if consent is None or not own:
         return (request, Consent.NOT_ALLOWED) if consent is Consent.YES and cue.direct else None
 
-    asked_at = state.status(request.job).asked_at
-    since = [each for each in state.speech(upto=message.seq - 1) if each.seq > (asked_at or request.seq)]
-    rival = None if cue.direct else before.question_for(message.speaker, len(since))
-    if rival == "called" and "confirm" not in kinds:
-        return None  # They are answering that person.
+    between = _lines_between(request, message, state)
+    has_spoken = any(speaker_of(each) == message.speaker for each in between)
+    is_explicit = cue.direct or "confirm" in kinds
+    rivals = [] if is_explicit else _rival_questions(message.speaker, between, before, request)
+    if rivals[:1] == [(0, True)]:
+        return None  # They are answering the person who has just spoken to them.
     if consent is not Consent.YES:
-        is_first = not any(isinstance(each, Message) and each.speaker == message.speaker for each in since)
-        return (request, consent) if cue.direct or is_first or "other" not in kinds else None
-    # Someone else's "yes, do it" looks like a request to the cues, but asks nothing.
-    unanswered = takewhile(lambda each: speaker_of(each) != message.speaker, since)
-    if rival == "asked" and all(_meaning(_kinds(each.text, request), asks=False) for each in unanswered):
-        rival = None
-    agent_moved_on = any(getattr(each, "asker", None) == message.speaker for each in since)
-    is_ambiguous = agent_moved_on or (rival is not None and "confirm" not in kinds)
-    # "ok" is also how people acknowledge whatever was said last.
-    is_ambiguous |= bool(since) and not cue.direct and not {"yes", "confirm"} & set(kinds)
-    was_shown = asked_at in state.recent and asked_at < message.seq
-    return request, Consent.YES if was_shown and not is_ambiguous else Consent.UNSURE
+        # A longer line is more likely about something else if other talk has come first.
+        is_elsewhere = "other" in kinds and (has_spoken or any(is_call for _, is_call in rivals))
+        return None if is_elsewhere and not cue.direct else (request, consent)
+
+    asked_in = state.status(request.job).asked_in
+    is_casual = not {"yes", "go"} & set(kinds) or message.speaker != request.asker
+    doubts = (
+        asked_in not in state.recent or asked_in > message.seq,  # They have not just been shown the action.
+        any(_answers_other_question(each, request, message.speaker) for each in between),
+        bool(rivals),
+        has_spoken and not is_explicit,  # "oops, I meant staging"
+        is_casual
+        and not is_explicit
+        and any(isinstance(each, Message) for each in between),  # "pizza!", "ok"
+    )
+    return request, Consent.UNSURE if any(doubts) else Consent.YES
+
+
+def _rival_questions(
+    speaker: str, between: list[Speech], before: Cues, request: ApprovalRequest
+) -> list[tuple[int, bool]]:
+    """Other people's lines that a yes could be answering, as (lines ago, whether it calls the speaker)."""
+    found = []
+    for age, (line, (to, asks)) in enumerate(zip(between, before.latest(), strict=False)):
+        if isinstance(line, Message) and line.speaker != speaker:
+            is_call = to == speaker.casefold()
+            # Someone else's "yes, do it" has the form of a request, but asks nothing.
+            if is_call or (
+                asks and to is None and not _meaning(_kinds(line.text[:MAX_CHARACTERS], request), asks=False)
+            ):
+                found.append((age, is_call))
+    return found
+
+
+def _lines_between(request: ApprovalRequest, message: Message, state: State) -> list[Speech]:
+    """What was said since the line that led to the request being put, from the newest back."""
+    asked = state.recent.get(state.status(request.job).asked_in)
+    start = state.jobs[request.job].upto
+    if isinstance(asked, Response) and asked.upto > request.seq:  # It has been put again.
+        start = asked.upto
+    lines = takewhile(lambda each: each.seq > start, state.speech(upto=message.seq - 1))
+    # The cues pass over images without words, and so must this, to stay in step with them.
+    return [each for each in lines if each.text or not isinstance(each, Message)]
+
+
+def _answers_other_question(line: Speech, request: ApprovalRequest, speaker: str) -> bool:
+    """Whether the agent has turned to something else with this person since it asked."""
+    if isinstance(line, Message) or line.seq < request.seq:
+        return False
+    return line.asker == speaker and getattr(line, "asks_about", None) != request.job
 
 
 def _meaning(kinds: list[str], *, asks: bool) -> Consent | None:
-    present = set(kinds) - {"filler"}
-    opening = next((kind for kind in kinds if kind not in ("filler", "ok")), None)
+    present = set(kinds) - {"filler", "action"}
+    opening = next((kind for kind in kinds if kind not in ("filler", "action", "ok")), None)
     if present & {"no", "stop"} and "other" not in present:
         return Consent.NO
-    if present & _YES and present <= _YES:
+    if present and present <= _YES:
         return Consent.UNSURE if asks else Consent.YES
-    if (opening == "no" and not asks) or (opening == "but" and present & _YES):
+    is_refusal = (opening == "no" and not asks) or (opening == "stop" and "action" in kinds)
+    if is_refusal or (opening == "but" and present & _YES):
         return Consent.CHANGED
-    if opening in ("yes", "confirm"):
+    if opening in _YES:
         return Consent.CHANGED if present & {"but", "no", "stop"} else Consent.UNSURE
     return None
 
 
 def _kinds(text: str, request: ApprovalRequest) -> list[str]:
     """The kind of each word or phrase. Repeating the action, or its verb, adds no condition to a yes."""
-    words, action = _words(text.translate(_THUMBS_UP)), _words(request.action)
-    repeated = dict.fromkeys([tuple(action), tuple(action[:1]), tuple(_words(request.to))], "filler")
-    kinds, start = [], 0
+    words, action = _words(text.translate(_EMOJI)), _words(request.action)
+    repeats = dict.fromkeys([tuple(action), tuple(action[:1]), tuple(_words(request.to))], "action")
+    kinds: list[str] = []
+    start = 0
     while start < len(words):
+        # After a yes, "cancel it" repeats a request to cancel a meeting. Alone, it is a no.
+        is_verb = not _YES.isdisjoint(kinds) and words[start : start + 1] == action[:1]
         for size in sorted({len(action), *range(1, _LONGEST_PHRASE + 1)} - {0}, reverse=True):
             phrase = tuple(words[start : start + size])
-            if kind := _listed().get(phrase) or repeated.get(phrase):
+            if kind := (None if is_verb else _listed().get(phrase)) or repeats.get(phrase):
                 break
         kinds.append(kind or "other")
         start += len(phrase)
@@ -98,7 +148,8 @@ def _kinds(text: str, request: ApprovalRequest) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
-    return [word for word in split(text.replace("'", "").replace("’", "")) if not is_mark(word)]
+    plain = _DRAWN_OUT.sub(r"\1", _OTHER_SIGN.sub(" sign ", text.replace("_", " ")))
+    return [word for word in split(plain.replace("'", "").replace("’", "")) if not is_mark(word)]
 
 
 @cache

@@ -7,15 +7,16 @@ MAX_KEPT = 8
 MAX_CHARACTERS = 300
 
 _CLEAR = re.compile(
-    r"\b(?:from now on|going forward|in future|call me|keep an eye|watch (?:for|out)|let (?:me|us) know|"
-    r"(?:tell|warn|alert|notify) (?:me|us) (?:when|if|as soon)|ab jetzt|ab sofort|merk dir|"
+    r"\b(?:from now on|going forward|in future|call me(?! an? | back)|keep an eye|watch (?:for|out)|"
+    r"(?:(?:warn|alert|notify) (?:me|us)|let (?:me|us) know) (?:when|if|once|as soon)|"
+    r"ab jetzt|ab sofort|merk dir|"
     r"a partir de a[hg]ora|av[ií]s[ae]|désormais|dorénavant|préviens|d.ora in poi|запомни)"
     r"|从现在|记住|これから|今後|覚えて|앞으로|기억해"
 )
 # These are as common in ordinary questions: "why is the sky always blue?"
 _POSSIBLE = re.compile(
     r"\b(?:always|never|whenever|(?:each|every) time|remember|don.?t forget|immer|bescheid|si?empre|"
-    r"recuerda|lembr[ae]|toujours|ricorda|всегда)|以后|항상"
+    r"tell (?:me|us) (?:when|if|as soon)|recuerda|lembr[ae]|toujours|ricorda|всегда)|以后|항상"
 )
 _QUESTION = re.compile(r"[?？]|^(?:\S+ ){0,2}?(?:wh(?:at|y|o|ich|ere)|how|is|are|do(?! not)|does|did)\b")
 _POLITE = re.compile(r"\b(?:(?:can|could|would|will) you|please)\b")

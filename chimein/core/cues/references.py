@@ -8,22 +8,24 @@ from chimein.agents.question import Exchange, Question
 from chimein.core.cues.address import with_name, without_names
 from chimein.core.cues.tracker import Cue
 from chimein.core.events import ApprovalRequest, Delegation, Message, Response, Result, Speech
+from chimein.core.prompt import told_plainly
 from chimein.core.state import State, speaker_of
 
 # How many lines back a follow-up may reach, and how many a question is compared with.
-FOLLOW_UP_LINES = 12
+EXCHANGE_LINES = 12
 CHAT_LINES = 60
 LINE_CHARACTERS = 2000
 # The cues rate every call highly, which means little where they cannot tell that it is one.
 DOUBTFUL = 0.7
 
 
-def question_in(state: State, agent: Agent, seq: int, asker: str, words: str, cue: Cue) -> Question:
-    """`words` begin at the message `seq`."""
+def question_in(state: State, agent: Agent, seq: int, asker: str, texts: Sequence[str], cue: Cue) -> Question:
+    """`texts` are the asker's messages, from the one at `seq` on."""
     names = (agent.name, *agent.aliases)
+    words = "\n".join([without_names(text, names) for text in texts])
     if not agent.delegates and cue.direct and not cue.call_in_doubt:  # There is nothing to judge or route.
         said = [each.text for each in state.recent.values() if each.type == "message" and each.seq < seq]
-        return Question(agent, asker, without_names(words, names), statements=tuple(said[-CHAT_LINES:]))
+        return Question(agent, asker, words, statements=tuple(said[-CHAT_LINES:]))
     turns: list[Response | Delegation] = []
     people: list[Speech] = []
     for each in islice(state.speech(), CHAT_LINES):
@@ -38,17 +40,17 @@ def question_in(state: State, agent: Agent, seq: int, asker: str, words: str, cu
     answered = {id for each in turns for id in each.answers}
     lines = {each.seq: f"{speaker_of(each)}: {each.text[:LINE_CHARACTERS]}" for each in reversed(people)}
     asked = {each.seq for each in people if isinstance(each, Message) and each.id in answered}
-    before, name, after = with_name(words[:LINE_CHARACTERS], names, "\0").partition("\0")
+    before, name, after = with_name(texts[0][:LINE_CHARACTERS], names, "\0").partition("\0")
     return Question(
         agent,
         asker,
-        without_names(words, names),
+        words,
         beside_name=(after if after.strip(" ?!.,") else before).strip() if cue.call_in_doubt and name else "",
         heading=before.partition(",")[0] if cue.call_in_doubt and not name else "",
         p_called=min(cue.p, DOUBTFUL) if cue.call_in_doubt else cue.p,
         is_follow_up=cue.may_follow_up and not cue.call_in_doubt,
         leans=cue.leans,
-        exchange=_exchange(state, turn, names) if turn and since <= FOLLOW_UP_LINES else None,
+        exchange=_exchange(state, turn, names) if turn and since <= EXCHANGE_LINES else None,
         lines_since=since,
         chat=tuple((speaker_of(each), each.text) for each in reversed(people[:2])),
         statements=(*(line for seq, line in lines.items() if seq not in asked), *_actions(state, agent)),
@@ -74,5 +76,5 @@ def _actions(state: State, agent: Agent) -> list[str]:
     acting = {each.name for each in agent.delegates_by_name.values() if each.side_effects}
     results = (each for each in state.recent.values() if isinstance(each, Result) and each.to in acting)
     return [
-        f"{each.asker} asked: {each.question[:300]}. Result: {each.text[:300]}" for each in results if acting
+        f"{each.asker} asked: {each.question[:300]}. Result: {told_plainly(each)[:300]}" for each in results
     ]

@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
 
 from chimein.core.cues import features, words
 from chimein.core.cues.address import AGENT, STRANGER, Reading, Use, outline, read, with_name
@@ -44,6 +43,8 @@ class Cue:
     """Whether it asks the room at large."""
     leans: bool = False
     """Whether it may need the lines before it to be understood: "and tomorrow?", "how long is it"."""
+    asks: bool = False
+    """Whether it has the form of a question or a request."""
 
     @property
     def for_others(self) -> bool:
@@ -59,8 +60,8 @@ class Observation:
     """Whether to speak and why, if a rule says."""
     unasked: bool = False
     """Whether an agent that has only ever spoken when asked would be joining in unasked."""
-    traits: tuple[bool, bool, bool, bool] = (False, False, False, False)
-    """The last four fields of the cue."""
+    traits: dict[str, bool] = field(default_factory=dict)
+    """The fields of the cue that need no weights."""
 
 
 class Cues:
@@ -129,9 +130,7 @@ class Cues:
         reading, line, only_speaker = self._read(_key(speaker), text, at, reply_to, mentions)
         described = features.describe(reading, line, self._past)
         # If a person has spoken to the speaker since the agent's question, they may be answering that.
-        awaits_answer = (
-            features.awaits_answer(described) and self.question_for(line.speaker, WINDOW) != "called"
-        )
+        awaits_answer = features.awaits_answer(described) and not self._was_just_called(line.speaker, WINDOW)
         alone = only_speaker and not self.group and self._still_alone(reading)
         ruling = _rule(reading, only_speaker=only_speaker, alone=alone, awaits_answer=awaits_answer)
         for_others = ruling == (False, _FOR_OTHERS)
@@ -155,21 +154,27 @@ class Cues:
         # The shipped weights come largely from IRC regulars, who join in. A user's own weights know better.
         unasked = ruling is None and not (self._weights or self._joined_in or carries_on or is_called)
         self._remember(line)
-        return Observation(described, ruling, unasked, (in_doubt, follows, is_open, leans))
+        traits = {
+            "call_in_doubt": in_doubt,
+            "may_follow_up": follows,
+            "open_question": is_open,
+            "leans": leans,
+        }
+        return Observation(described, ruling, unasked, traits | {"asks": reading.asks})
 
     def people(self) -> set[str]:
         return set(self._people())
 
-    def question_for(self, speaker: str, lines: int) -> Literal["called", "asked"] | None:
-        """Whether a person has called the speaker or asked the room, within `lines` since they spoke."""
-        speaker, found = _key(speaker), None
-        for who, to, asks in zip(self._past.speakers[:lines], self._past.to, self._past.asks, strict=False):
-            if who == speaker:
-                break
-            if who != AGENT and to == speaker:
-                return "called"
-            found = found or (who != AGENT and asks and to in (None, STRANGER))
-        return "asked" if found else None
+    def latest(self) -> list[tuple[str | None, bool]]:
+        """Whom each remembered line calls, by case-folded name, and whether it asks. The newest is first."""
+        return list(zip(self._past.to, self._past.asks, strict=True))
+
+    def _was_just_called(self, speaker: str, lines: int) -> bool:
+        """Whether a person has called the speaker within `lines`, and has yet to be answered."""
+        for who, to in zip(self._past.speakers[:lines], self._past.to, strict=False):
+            if who == speaker or (who != AGENT and to == speaker):
+                return who != speaker
+        return False
 
     def _read(
         self, speaker: str, text: str, at: float | None, reply_to: str | None, mentions: Sequence[str]
@@ -199,7 +204,7 @@ class Cues:
         if is_for_people or AGENT not in past.speakers[:FOLLOW_UP_LINES]:
             return False
         age = past.speakers.index(AGENT)
-        if line.at - past.at[age] > FOLLOW_UP_SECONDS or self.question_for(line.speaker, age) == "called":
+        if line.at - past.at[age] > FOLLOW_UP_SECONDS or self._was_just_called(line.speaker, age):
             return False
         if line.speaker != self._answered:
             return (age <= 1 and line.asks) or (age == 0 and "more" in reading.has)
@@ -208,9 +213,7 @@ class Cues:
     def _is_open_question(self, reading: Reading, speaker: str) -> bool:
         if "anyone" in reading.has:
             return reading.size > 2
-        is_personal = (
-            not reading.has.isdisjoint({"you", "group"}) or self.question_for(speaker, 2) == "called"
-        )
+        is_personal = not reading.has.isdisjoint({"you", "group"}) or self._was_just_called(speaker, 2)
         return reading.asks and "request" not in reading.opens and not is_personal
 
     def _is_awaited(self) -> bool:
@@ -270,7 +273,7 @@ def weigh(seen: Observation, weights: Weights) -> Cue:
     effects = [(sign * weights.effect(f, slopes), phrases[f]) for f in seen.features if f in phrases]
     reasons += [phrase for effect, phrase in sorted(effects, reverse=True) if effect > 0]
     fallback = "it seems to be the agent's turn" if sign > 0 else "nothing points to the agent"
-    return Cue(p, direct, tuple(dict.fromkeys(reasons))[:MAX_REASONS] or (fallback,), *seen.traits)
+    return Cue(p, direct, tuple(dict.fromkeys(reasons))[:MAX_REASONS] or (fallback,), **seen.traits)
 
 
 def _rule(

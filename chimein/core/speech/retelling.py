@@ -30,7 +30,7 @@ class Retelling:
     def note(self, result: Result, cut: Interrupted | None) -> None:
         """A telling has ended."""
         tellings = self._tellings.pop(result.job, 0) + (1 if cut and cut.heard else 0.5)
-        if cut and tellings < MAX_TELLINGS and result.outcome != "declined" and not _holds(cut.heard, result):
+        if cut and tellings < MAX_TELLINGS and result.is_news and not _holds(cut.heard, result):
             self._tellings[result.job] = tellings
             self.waiting.append((result, self._context.now))
 
