@@ -138,6 +138,7 @@ KIND = Task(
         ("how do i get wine out of a carpet", "general"),
         ("are dogs allowed here", "lookup"),
         ("which colour did we settle on", "recap"),
+        ("gimme 3 ideas for a card to my neighbour", "general"),
     ),
     ("general", "lookup", "action", "recap"),
 )
@@ -179,16 +180,8 @@ STAND_ALONE = Task(
     "Rewrite the last line so that it makes sense without the chat. Keep its words, and add only the subject "
     "that it refers to. If it makes sense already, repeat it. Do not answer it.",
     (
-        (
-            "Ivo: when does the pool close on friday\nassistant: At 18:45.\nIvo: and sunday?",
-            "when does the pool close on sunday?",
-        ),
         ("Noor: where is parcel PX-17\nassistant: In Leeds.\nNoor: oops i meant 19", "where is parcel PX-19"),
         ("Ivo: is the lift fixed\nassistant: Yes.\nIvo: height of everest?", "height of everest?"),
-        (
-            "Ivo: how long is the queue at gate a\nassistant: 5 minutes.\nIvo: b?",
-            "how long is the queue at gate b?",
-        ),
         ("Noor: who teaches yoga\nassistant: Dara does.\nNoor: whats her email", "whats Dara's email"),
         (
             "Ivo: price of the red chair\nassistant: 40 euros.\nIvo: order two of those",
@@ -202,6 +195,21 @@ STAND_ALONE = Task(
 )
 
 
+# For a fragment, which is always the earlier question again with one thing changed.
+ASK_AGAIN = Task(
+    "ask again",
+    "Write the earlier question again, changed as the follow-up says. Do not answer it.",
+    (
+        (
+            "Earlier: when does the pool close on friday\nFollow-up: and sunday?",
+            "when does the pool close on sunday",
+        ),
+        ("Earlier: has parcel PX-17 left\nFollow-up: what about 19", "has parcel PX-19 left"),
+        ("Earlier: anyone know the price of the red chair\nFollow-up: lamp?", "price of the lamp"),
+    ),
+)
+
+
 def which_delegate(delegates: Sequence[Delegate]) -> Task:
     """Each description serves as its delegate's worked example, among requests that suit none."""
     names = [quote(each.name) for each in delegates]
@@ -209,7 +217,7 @@ def which_delegate(delegates: Sequence[Delegate]) -> Task:
     listed = "\n".join(
         f"{name}: {shown(each.description)}" for name, each in zip(names, delegates, strict=True)
     )
-    examples = [("who painted guernica", none), ("write me a haiku", none)]
+    examples = [("who painted guernica", none), ("what are you able to do", none), ("write me a haiku", none)]
     for place, (name, each) in enumerate(zip(names, delegates, strict=True)):
         asked = each.examples[0] if each.examples else each.description.rstrip(".").lower()
         examples.insert(min(2 * place, len(examples) - 1), (shown(asked), name))

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 import anyio
 
 from chimein.agents.delegate import Answer, Delegate, Job, unwrapped
+from chimein.agents.keywords import PLAIN_QUESTION
 from chimein.errors import DelegateError
 from chimein.log import log
 
@@ -23,7 +24,11 @@ _free_threads: WeakValueDictionary[tuple[str, object], Semaphore] = WeakValueDic
 async def ask(delegate: Delegate, question: str, job: Job) -> Answer:
     extras = {"job": job} if delegate.takes_job else {}
     answer = await call(delegate.name, partial(delegate.function, question, **extras))
-    return answer if isinstance(answer, Answer) else Answer("Done." if answer is None else str(answer))
+    if answer is None:  # From an action, that is success. From a look-up, it is a miss.
+        return Answer(
+            "Nothing was found." if PLAIN_QUESTION.match(question) and not delegate.side_effects else "Done."
+        )
+    return answer if isinstance(answer, Answer) else Answer(str(answer))
 
 
 async def call(name: str, bound: Callable[[], Any]) -> object:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from chimein.agents import asking
 from chimein.agents.delegate import Delegate
-from chimein.agents.keywords import stems
+from chimein.agents.keywords import PLAIN_QUESTION, stems
 from chimein.agents.routing import Match
 from chimein.engines.base import Engine
 
@@ -21,9 +21,7 @@ UNRELATED = 0.3
 STRONG_LEAD, UNASKED_LEAD = 2.0, 1.5
 LEAST_LIKELY = 1e-3
 
-PLAIN_QUESTION = re.compile(
-    r"(?:and )?(?:wh|how|(?:is|are|was|were|does|did|do i|do we|will it) )", re.IGNORECASE
-)
+_ALSO_READS = re.compile(r"\b(?:looks? up|search|find|read|check|show|list|track|manage)", re.IGNORECASE)
 _ONLY_READS = re.compile(r"(?:looks? up|search|find|read|check|show|tell|report)\w* (?!and )", re.IGNORECASE)
 
 
@@ -48,12 +46,14 @@ class Evidence:
         name, match = delegate.name, self.match
         shares_word = bool(stems(self.text) & stems(f"{name} {delegate.description}"))
         odds = max(self.chosen[name], LEAST_LIKELY) / max(self.chosen[None], LEAST_LIKELY)
+        answers_questions = not delegate.side_effects or _also_reads(delegate)
+        suits = self.kind("action") * delegate.side_effects + self.kind("lookup") * answers_questions
         return (
             EMBEDDING * match.scores[name]
             + MODEL * math.log(odds)
             + SHARED_WORD * shares_word
             + SAME_AS_BEFORE * (name == self.previous)
-            + KIND_SUITS * self.kind("action" if delegate.side_effects else "lookup")
+            + KIND_SUITS * suits
             - OWN_WORK * match.own_work
             - GENERAL * self.kinds.get("general", 0.5)
             - RECAP * self.kind("recap")
@@ -75,7 +75,9 @@ async def choose(
         if is_likely and await _can_do(engine, each, evidence):
             return each.name
     # Only a delegate could answer a look-up. Small models overlook one in a list, but not when it is alone.
-    reader = next((each for each in ranked if not each.side_effects), None)
+    reader = next(
+        (each for each in ranked if not each.side_effects or (_also_reads(each) and not unasked)), None
+    )
     if reader and (evidence.kind("lookup") > 0.4 or (unasked and evidence.match.scores[reader.name] > 0.35)):
         needed = 0.7 if evidence.said > 0.35 else 0.25 if unasked else 0.15
         if (await _p_can_do(engine, reader, evidence.text) or 0) > needed:
@@ -89,7 +91,7 @@ async def _can_do(engine: Engine, delegate: Delegate, evidence: Evidence) -> boo
     scores, chosen = evidence.match.scores, evidence.chosen[delegate.name]
     is_strong = evidence.lead(delegate) > STRONG_LEAD
     if evidence.kind("action") <= 0.5:
-        if not delegate.side_effects:
+        if not delegate.side_effects or _also_reads(delegate):
             return True
         needed = 0.4
     elif _ONLY_READS.match(delegate.description) and not delegate.side_effects:
@@ -105,6 +107,12 @@ async def _can_do(engine: Engine, delegate: Delegate, evidence: Evidence) -> boo
     if (p := await _p_can_do(engine, delegate, evidence.text)) is None:
         return not (delegate.side_effects and PLAIN_QUESTION.match(evidence.text))
     return p > needed
+
+
+def _also_reads(delegate: Delegate) -> bool:
+    """Whether one with side effects answers questions too: "Checks and orders supplies"."""
+    has_look_ups = getattr(delegate.function, "has_look_ups", False)
+    return has_look_ups or _ALSO_READS.match(delegate.description) is not None
 
 
 async def _p_can_do(engine: Engine, delegate: Delegate, text: str) -> float | None:

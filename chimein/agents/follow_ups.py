@@ -10,7 +10,9 @@ from chimein.engines.base import Engine
 
 # An exchange that more lines than this have followed is no longer what "it" means.
 FRESH_LINES = 3
-_GOES_ON = re.compile(r"(?:and|or|(?:what|how) about)(?: \S+){1,3}$", re.IGNORECASE)
+_GOES_ON = re.compile(
+    r"(?:(?:and |ok )?(?:what|how) about|and|or|n|&)(?: (?!wh|how)\S+){1,3}$", re.IGNORECASE
+)
 _NUMBER = re.compile(r"\d+")
 
 
@@ -29,24 +31,29 @@ def was_invited(text: str, answer: str) -> bool:
     return 0 < len(text.strip(" .!")) < 30 and bool(re.search(invitation, answer[:2000], re.IGNORECASE))
 
 
+def repeats_question(question: Question) -> bool:
+    """Whether it is a fragment such as "and friday?" or "south?", straight after a delegate's answer."""
+    before, text = question.exchange, question.text
+    if before is None or before.delegate is None or not (question.is_follow_up or not question.lines_since):
+        return False
+    return _GOES_ON.match(text) is not None or (len(text.split()) <= 2 and text.endswith("?"))
+
+
 async def standing_alone(engine: Engine, question: Question) -> str:
     """The question with what it refers to filled in. Otherwise it stays in the asker's own words."""
     text, before = question.text, question.exchange
+    if before and repeats_question(question):
+        asked = f"Earlier: {asking.shown(before.question)}\nFollow-up: {asking.shown(text)}"
+        written = await asking.ASK_AGAIN.write(engine, asked, max_tokens=60)
+        return written if written and _is_faithful(written, text, before.question) else text
     earlier = earlier_lines(question, with_chat=not question.is_follow_up) if question.leans else []
     context = " ".join(line for _, line in earlier)
-    was_delegated = before is not None and before.delegate is not None
-    if not earlier or not (was_delegated or await _may_suit_a_delegate(question, context)):
+    if not earlier or not ((before and before.delegate) or await _may_suit_a_delegate(question, context)):
         return text
     lines = asking.transcript([*earlier, (question.asker, text)])
     written = await asking.STAND_ALONE.write(engine, lines, max_tokens=60)
-    # Without the chat, "and friday?" or "south?" is no question at all.
-    is_fragment = _GOES_ON.match(text) is not None or len(text.split()) <= 2
-    is_longer = len(written.split()) > len(text.split()) or not is_fragment
     adds_subject = (stems(written) - stems(text)) & stems(context)
-    if (adds_subject or is_fragment) and is_longer and _is_faithful(written, text, context):
-        return written
-    is_next = was_delegated and (question.is_follow_up or not question.lines_since)
-    return f"{text} (after: {before.question})" if before and is_fragment and is_next else text
+    return written if adds_subject and _is_faithful(written, text, context) else text
 
 
 def _is_faithful(written: str, text: str, context: str) -> bool:

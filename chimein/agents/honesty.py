@@ -12,6 +12,7 @@ from chimein.prompts.escaping import clip, quote
 CANNOT_ACT = "[You are not able to do what the next line asks, and must say so.]"
 MAY_NOT_KNOW = "[You cannot look things up. If the chat does not answer the next line, you do not know.]"
 ONLY_THE_CHAT = "[Answer the next line from the chat alone. Do not guess.]"
+CAN_DO = "[You can handle the next line yourself, so do it now.]"
 MAY_BE_BEYOND = "[If the next line needs private facts or an action, you cannot help with it.]"
 
 
@@ -25,10 +26,13 @@ class Caution:
     """The line of the chat that is most like the question."""
 
 
-def caution_for(kinds: Mapping[str, float], related: Sequence[str], *, is_in_chat: bool) -> Caution:
+def caution_for(
+    kinds: Mapping[str, float], related: Sequence[str], *, is_in_chat: bool, asks: bool
+) -> Caution:
     """Left alone, a small model invents. Told that it may not know, it overlooks what the chat says.
 
     `kinds` has the probability of each kind of request, and `related` the lines that may hold the answer.
+    `asks` is whether the line is a plain question.
     """
     acts, looks_up = kinds.get("action", 0.0), kinds.get("lookup", 0.0)
     if acts > 0.4:
@@ -39,7 +43,10 @@ def caution_for(kinds: Mapping[str, float], related: Sequence[str], *, is_in_cha
             return Caution(quoted)
         nearest = quote(clip(related[0], 200)) if related else ""
         return Caution(f"{ONLY_THE_CHAT}\n{quoted}".strip(), "figures", nearest)
-    return Caution(MAY_NOT_KNOW if looks_up > 0.5 else MAY_BE_BEYOND if acts + looks_up > 0.25 else "")
+    if looks_up > 0.5:
+        return Caution(MAY_NOT_KNOW, "figures" if looks_up > 0.85 else None)
+    # After one refusal, a small model refuses the next request too unless it is told otherwise.
+    return Caution(MAY_BE_BEYOND if acts + looks_up > 0.25 else CAN_DO if kinds and not asks else "")
 
 
 async def checked(engine: Engine, caution: Caution, request: Request, reply: str) -> str:

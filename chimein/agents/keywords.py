@@ -5,6 +5,10 @@ import unicodedata
 
 MAX_WORD_CHARACTERS = 40
 
+# The opening of an English question that wants information, and not an action.
+PLAIN_QUESTION = re.compile(
+    r"(?:and )?(?:wh|how|(?:is|are|was|were|does|did|do i|do we|will it) )", re.IGNORECASE
+)
 # Words that are in every other line, in the commonest languages.
 _COMMON = frozenset(
     """

@@ -1,7 +1,10 @@
 """Guards against what small models get wrong in a reply."""
 
+import ast
+import json
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from chimein.agents.figures import figures
 
@@ -15,7 +18,7 @@ _SILENCE = re.compile(
 # How the runtime's own lines in a prompt begin, which a small model may copy.
 _RUNTIME_LINE = re.compile(
     r"\[(?:The time is|(?:Result|Failure) for|Notes on|That went to|Not done|Nobody has|Said earlier"
-    r"|Earlier in this|You (?:cannot|are not)|No helper|If the next|Answer the next|This is for you"
+    r"|Earlier in this|You (?:can|are not)|No helper|If the next|Answer the next|This is for you"
     r"|Some earlier|silence\])"
 )
 _SPEECH = re.compile(r"\b(?:i|im|we|you|thanks?|thx|ok|okay|yes|sure|great|got it)\b|[?!]", re.IGNORECASE)
@@ -36,12 +39,36 @@ def reads_well(result: str) -> bool:
     )
 
 
+def readable(result: str) -> str:
+    """JSON, or a Python dict or list, as words that people can read. Any other result is unchanged."""
+    data = _as_data(result)
+    return result if data is None else _in_words(data)
+
+
+def _as_data(result: str) -> object:
+    if result.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(result)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(result)
+    return None
+
+
+def _in_words(data: object, depth: int = 0) -> str:
+    if isinstance(data, dict) and depth < 5:
+        return "; ".join(f"{key}: {_in_words(value, depth + 1)}" for key, value in data.items()) or "nothing"
+    if isinstance(data, list | tuple) and depth < 5:
+        return ", ".join(_in_words(each, depth + 1) for each in data) or "nothing"
+    return "yes" if data is True else "no" if data is False else "none" if data is None else str(data)
+
+
 def keeps_figures(telling: str, result: str, question: str) -> bool:
     """Whether a telling makes no figure up and, where the result is brief, gives one of its figures."""
     said, asked, found = figures(telling), figures(question), figures(result)
     answers = figures(re.split("[=≈]", result)[-1]) or found
     answers = answers - asked or answers
-    return said <= found | asked and (bool(said & answers) or not answers or len(result) > MAX_READ_OUT)
+    is_material = len(result) > MAX_READ_OUT or _as_data(result) is not None  # The telling picks from it.
+    return said <= found | asked and (bool(said & answers) or not answers or is_material)
 
 
 class Tidier:

@@ -122,6 +122,11 @@ class _ToolUser:
     approval: bool
     timeout: float
 
+    @property
+    def has_look_ups(self) -> bool:
+        """Whether it can answer a question without acting. An MCP server's tools are not known in advance."""
+        return bool(self.servers) or any(each.read_only for each in self.tools.values())
+
     async def __call__(self, question: str, job: Job) -> Answer:
         deadline = anyio.current_time() + self.timeout * MODELS_SHARE_OF_TIMEOUT
         try:

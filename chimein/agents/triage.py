@@ -11,10 +11,10 @@ import anyio
 
 from chimein.agents import asking
 from chimein.agents.agent import Agent
-from chimein.agents.choosing import PLAIN_QUESTION, UNRELATED, Evidence, choose
-from chimein.agents.follow_ups import earlier_lines, standing_alone, was_invited
+from chimein.agents.choosing import UNRELATED, Evidence, choose
+from chimein.agents.follow_ups import earlier_lines, repeats_question, standing_alone, was_invited
 from chimein.agents.honesty import Caution, caution_for
-from chimein.agents.keywords import stems
+from chimein.agents.keywords import PLAIN_QUESTION, stems
 from chimein.agents.question import Question
 from chimein.agents.routing import Match, match_delegates
 from chimein.engines.base import Engine, Priority
@@ -26,7 +26,7 @@ SAME_ASKER_BIAS, OTHER_ASKER_BIAS, NAMED_BIAS = 1.1, 2.0, 1.0
 CUE_WEIGHT = 0.15
 
 # By embeddings alone: a match that needs no model, the lead that it needs, and one not worth asking about.
-CLEAR_MATCH, CLEAR_LEAD, NO_MATCH = 0.45, 0.1, 0.15
+CLEAR_MATCH, CLEAR_LEAD, NO_MATCH = 0.6, 0.1, 0.15
 
 # Small models take "does anyone know..." for small talk, whatever follows it.
 _TO_THE_ROOM = re.compile(
@@ -63,6 +63,10 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
     text = _TO_THE_ROOM.sub("", whole, count=1) or whole
     match = await match_delegates(agent, text, [*question.requests, *question.statements])
     said = max((score for line, score in match.chat.items() if line in question.statements), default=0.0)
+    # A fragment goes where its question went, unless it names another delegate's subject: "and the weather?"
+    same = before.delegate if before and not unasked and repeats_question(question) else None
+    if same and same in match.scores and max(match.scores.values()) < match.scores[same] + 2 * CLEAR_LEAD:
+        return Plan(same, whole)
     if unasked and max(match.scores.values()) < NO_MATCH:
         return Plan()
     if not unasked and (best := _clear_choice(agent, text, match, said)):
@@ -83,7 +87,11 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
         (line for line in match.chat if match.chat[line] > UNRELATED), key=lambda line: -match.chat[line]
     )
     is_in_chat = said > 0.5 or (bool(related) and evidence.kind("general") <= 0.5)
-    return Plan(caution=caution_for(evidence.kinds, related, is_in_chat=is_in_chat))
+    return Plan(
+        caution=caution_for(
+            evidence.kinds, related, is_in_chat=is_in_chat, asks=bool(PLAIN_QUESTION.match(text))
+        )
+    )
 
 
 async def _plan_alone(engine: Engine, question: Question) -> Plan:
@@ -92,14 +100,15 @@ async def _plan_alone(engine: Engine, question: Question) -> Plan:
         return Plan()
     asked = stems(question.text)
     shares_word = any(asked & stems(line) for line in (*question.statements, *question.requests))
-    return Plan(caution=caution_for(kinds, (), is_in_chat=shares_word and kinds["general"] <= 0.5))
+    is_in_chat, asks = shares_word and kinds["general"] <= 0.5, bool(PLAIN_QUESTION.match(question.text))
+    return Plan(caution=caution_for(kinds, (), is_in_chat=is_in_chat, asks=asks))
 
 
 async def warm(engine: Engine, agent: Agent) -> None:
     """Have the engine read the prompts that most questions will need."""
     tasks = [asking.KIND]
     if agent.delegates:
-        tasks += [asking.which_delegate(list(agent.delegates_by_name.values())), asking.STAND_ALONE]
+        tasks += [asking.which_delegate(list(agent.delegates_by_name.values())), asking.ASK_AGAIN]
     for task in (*tasks, asking.FOLLOWS_UP):
         await engine.warm(task.request("", priority=Priority.BACKGROUND))
 

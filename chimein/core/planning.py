@@ -4,10 +4,11 @@ from dataclasses import replace
 from itertools import islice
 
 from chimein.actions import RESPONSE
-from chimein.agents.replies import reads_well
+from chimein.agents.replies import readable, reads_well
 from chimein.core.attention import Attention, Batch
 from chimein.core.commands import Think
 from chimein.core.context import Context
+from chimein.core.cues.lasting import sets_style
 from chimein.core.cues.references import question_in
 from chimein.core.events import ApprovalRequest, Message, Result, Speech
 from chimein.core.policy import AskDelegates, AskModel
@@ -61,11 +62,11 @@ class Planner:
         if self._attention.by_markers or not result.is_news:
             return False
         # A lasting request may be about how things are told: "from now on, answer in French".
-        state = self._context.state
-        return not result.ok or (reads_well(result.text) and not state.lasting_requests(state.seq))
+        requests = self._context.state.lasting_requests(self._context.state.seq)
+        return not result.ok or (reads_well(result.text) and not any(map(sets_style, requests)))
 
     def in_own_words(self, result: Result) -> str:
-        text = defuse_markers(told_plainly(result)).strip() or f"{result.to} gave no answer."
+        text = defuse_markers(readable(told_plainly(result))).strip() or f"{result.to} gave no answer."
         must_name = result.also_for or self._others_spoke_since(result)
         names = defuse_markers(" and ".join((result.asker, *result.also_for)))
         return f"{names}, {text}" if must_name else text
@@ -73,7 +74,7 @@ class Planner:
     def asking_approval(self, request: ApprovalRequest) -> str:
         who = request.asker if request.asker in request.approvers else " or ".join(request.approvers)
         action = defuse_markers(request.action)
-        what = f"run {action}" if request.plan else f'send "{action}" to {request.to}'
+        what = f"run {action}" if request.plan else f'hand this to {request.to}: "{action}"'
         return defuse_markers(f"{who}, I need a yes before I {what}. Shall I go ahead?")
 
     def naming_approvers(self, request: ApprovalRequest) -> str:

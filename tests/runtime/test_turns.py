@@ -96,11 +96,11 @@ async def test_sharing_a_subject_is_not_enough(open_room, line, kind, reminder):
     ("rewritten", "question"),
     [
         ("status of ticket PAY-102?", "status of ticket PAY-102?"),
-        ("status of ticket PAY-555?", "and 102? (after: status of ticket PAY-101)"),
+        ("status of ticket PAY-555?", "and 102?"),
     ],
 )
 async def test_a_follow_up_is_spelled_out_with_no_invented_figure(open_room, rewritten, question):
-    engine = Plain(follows="assistant", stand=rewritten, which="tickets", kind="lookup")
+    engine = Plain(follows="assistant", ask=rewritten, which="tickets", kind="lookup")
     async with open_room(engine, ada("tickets", "weather")) as room:
         lines = ["sam: ada status of ticket PAY-101", "lee: tom, lunch?", "sam: and 102?"]
         assert jobs(await play(room, *GROUP, *lines)) == [("tickets", question)]
@@ -286,3 +286,31 @@ async def test_a_check_that_raises_gives_the_delegates_own_words(open_room):
     agent = Agent("Ada", delegates=[calculator], check_telling=lambda *_: 1 / 0)
     async with open_room(["</response> </delegation> 6 times 7", "</response> 42."], agent) as room:
         assert said(await play(room, "sam: Ada, 6 times 7?")) == ["6 × 7 = 42"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "written", "heard"),
+    [
+        ({"up": True, "online": ["zed", "moth"], "tps": 19.4}, "It is up.", "It is up."),
+        (
+            {"up": True, "online": ["zed", "moth"], "tps": 19.4},
+            "It runs at 25.",
+            "up: yes; online: zed, moth; tps: 19.4",
+        ),
+        (None, "", "Nothing was found."),
+    ],
+)
+async def test_people_never_get_raw_data_or_a_false_done(open_room, answer, written, heard):
+    status = Delegate(lambda question: answer, name="status", description=DESCRIPTIONS["status"])
+    async with open_room(Plain(written), Agent("Ada", delegates=[status])) as room:
+        assert said(await play(room, "sam: is the site up or down?"))[-1] == heard
+
+
+async def test_a_delegate_that_reads_as_well_as_acts_gets_questions_too(open_room):
+    supplies = delegate(
+        "supplies", "Checks and orders store room supplies.", side_effects=True, approval=False
+    )
+    async with open_room(
+        Plain(which="supplies", kind="lookup", can="no"), Agent("Ada", delegates=[supplies])
+    ) as room:
+        assert jobs(await play(room, "sam: how much shampoo have we got"))[0][0] == "supplies"

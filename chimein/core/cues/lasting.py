@@ -19,6 +19,9 @@ _POSSIBLE = re.compile(
     r"tell (?:me|us) (?:when|if|as soon)|recuerda|lembr[ae]|toujours|ricorda|всегда)|以后|항상"
 )
 _QUESTION = re.compile(r"[?？]|^(?:\S+ ){0,2}?(?:wh(?:at|y|o|ich|ere)|how|is|are|do(?! not)|does|did)\b")
+_ABOUT_FACTS = re.compile(
+    r"\b(?:remember|don.?t forget|i (?:always|never)|(?:me|us|know) (?:when|if)|keep an eye)\b"
+)
 _POLITE = re.compile(r"\b(?:(?:can|could|would|will) you|please)\b")
 
 
@@ -29,6 +32,11 @@ def is_lasting(text: str) -> bool:
     if _CLEAR.search(text):
         return True
     return bool(_POSSIBLE.search(text) and (_POLITE.search(text) or not _QUESTION.search(text)))
+
+
+def sets_style(request: str) -> bool:
+    """Whether a lasting request may be about how the agent speaks, and not something to keep in mind."""
+    return not _ABOUT_FACTS.search(request.lower())
 
 
 def most_worth_keeping(requests: Sequence[str]) -> tuple[str, ...]:
