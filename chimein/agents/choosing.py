@@ -79,7 +79,7 @@ async def choose(
         (each for each in ranked if not each.side_effects or (_also_reads(each) and not unasked)), None
     )
     if reader and (evidence.kind("lookup") > 0.4 or (unasked and evidence.match.scores[reader.name] > 0.35)):
-        needed = 0.7 if evidence.said > 0.35 else 0.25 if unasked else 0.15
+        needed = 0.3 if evidence.said > 0.35 or unasked else 0.1
         if (await _p_can_do(engine, reader, evidence.text) or 0) > needed:
             return reader.name
     return None

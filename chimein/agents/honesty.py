@@ -1,5 +1,6 @@
 """When no delegate suits a question, keeping the agent from making an answer or an action up."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +15,9 @@ MAY_NOT_KNOW = "[You cannot look things up. If the chat does not answer the next
 ONLY_THE_CHAT = "[Answer the next line from the chat alone. Do not guess.]"
 CAN_DO = "[You can handle the next line yourself, so do it now.]"
 MAY_BE_BEYOND = "[If the next line needs private facts or an action, you cannot help with it.]"
+
+_NUMBER_WORDS = re.findall(r"\w+", "zero one two three four five six seven eight nine ten eleven twelve")
+_LIST_NUMBER = re.compile(r"^ *\d+[.)] ", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +58,13 @@ async def checked(engine: Engine, caution: Caution, request: Request, reply: str
     if caution.check == "action":
         odds = await asking.CLAIMS.choose(engine, asking.shown(reply))
         return "Sorry, I can't do that." if odds and odds["yes"] > 0.5 else reply
-    known = figures(" ".join(str(message["content"]) for message in request.messages))
+    prompt = " ".join(str(message["content"]) for message in request.messages)
+    known = figures(prompt) | {
+        str(_NUMBER_WORDS.index(word)) for word in set(prompt.lower().split()) & {*_NUMBER_WORDS}
+    }
     hours = [int(each) for each in known if each.isdecimal() and len(each) <= 2]
     known |= {"00", *(str((hour + 12) % 24) for hour in hours)}  # 17:30 is 5:30.
-    # A single digit is often a number that was written as a word, or one in a list.
-    if all(len(each) == 1 for each in figures(reply) - known):
+    if figures(_LIST_NUMBER.sub("", reply)) <= known:
         return reply
     return "I'm not sure." + (
         f' The nearest thing said here was "{caution.nearest}".' if caution.nearest else ""

@@ -71,6 +71,11 @@ def keeps_figures(telling: str, result: str, question: str) -> bool:
     return said <= found | asked and (bool(said & answers) or not answers or is_material)
 
 
+def asks_again(question: str, asked: str, result: str) -> bool:
+    """A small model may delegate the same question again, or its result, as if someone had asked that."""
+    return question == asked or (len(result) < MAX_READ_OUT and _gist(question) == _gist(result))
+
+
 class Tidier:
     """Takes a reply piece by piece, and keeps in `text` what is certain to be the agent's own words.
 

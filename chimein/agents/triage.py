@@ -14,7 +14,7 @@ from chimein.agents.agent import Agent
 from chimein.agents.choosing import UNRELATED, Evidence, choose
 from chimein.agents.follow_ups import earlier_lines, repeats_question, standing_alone, was_invited
 from chimein.agents.honesty import Caution, caution_for
-from chimein.agents.keywords import PLAIN_QUESTION, stems
+from chimein.agents.keywords import PLAIN_QUESTION, keywords, stems
 from chimein.agents.question import Question
 from chimein.agents.routing import Match, match_delegates
 from chimein.engines.base import Engine, Priority
@@ -32,6 +32,8 @@ CLEAR_MATCH, CLEAR_LEAD, NO_MATCH = 0.6, 0.1, 0.15
 _TO_THE_ROOM = re.compile(
     r"^(?:\w+ )?(?:any|some)(?:one|body|1) (?:here )?(?:know|remember|tell me) ", re.IGNORECASE
 )
+
+_CLOCK_WORDS = {"date", "day", "time", "year", "month"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,12 @@ async def p_for_agent(engine: Engine, question: Question) -> float:
 async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> Plan:
     """With `unasked`, only a delegate that has no side effects, and clearly suits, is chosen."""
     agent, before = question.agent, question.exchange
+    if (
+        not unasked
+        and not (before and before.delegate and question.is_follow_up)
+        and _asks_the_date(question.text)
+    ):
+        return Plan()  # It is in the prompt, which a model told that it cannot look things up forgets.
     if not agent.delegates:
         return await _plan_alone(engine, question)
     if before and before.delegate and not unasked and was_invited(question.text, before.answer):
@@ -121,7 +129,18 @@ def _judging(question: Question) -> tuple[asking.Task, str, float]:
         return asking.IS_NAME, asking.shown(question.heading), 0.0
     lines = [*earlier_lines(question, with_chat=True), (question.asker, question.text)]
     is_same_asker = question.exchange is not None and question.exchange.asker == question.asker
+    if is_same_asker and repeats_question(question):  # Its form says most of it already.
+        return asking.FOLLOWS_UP, asking.transcript(lines), -SAME_ASKER_BIAS
     return asking.FOLLOWS_UP, asking.transcript(lines), SAME_ASKER_BIAS if is_same_asker else OTHER_ASKER_BIAS
+
+
+def _asks_the_date(text: str) -> bool:
+    words = set(keywords(text[:200])) - {"today", "todays", "current", "right", "week"}
+    return (
+        bool(words)
+        and words <= _CLOCK_WORDS
+        and re.search(r"today|now|\bis it\b|the (date|time)\W*$", text[:200].lower()) is not None
+    )
 
 
 def _clear_choice(agent: Agent, text: str, match: Match, said: float) -> str | None:

@@ -1,35 +1,31 @@
 """A turn in progress, and the rules for what people may hear of it so far."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
 
 from chimein.actions import DELEGATION_SPELLINGS, RESPONSE, Action
-from chimein.agents.replies import Tidier
+from chimein.agents.replies import Tidier, has_figures
 from chimein.core.attention import Attention, Batch
 from chimein.core.commands import Route, Think
-from chimein.core.events import Result
+from chimein.core.events import Message, Result
 from chimein.core.prompt import told_plainly
 from chimein.parsers import ActionParser
 
 
-@dataclass(slots=True)
+@dataclass
 class Draft:
     """Never stored: after a crash, the turn is taken again."""
 
     attention: Attention
     batch: Batch
-    work: Think | Route | None
-    """None if the turn needs no model, and consists of `words`."""
-    tidier: Tidier
-    words: str = ""
-    extras: dict[str, Any] = field(default_factory=dict)
-    """More fields for the response."""
     restarts: int = 0
     hidden_upto: int = 0
     """The lines up to this `seq` were left out to make the prompt fit."""
     insisted: bool = False
-    holds_speech: bool = False
-    """Whether the reply has to be checked whole before anyone hears it."""
+    work: Think | Route | None = None
+    """None if the turn needs no model, and consists of `words`."""
+    words: str = ""
+    asks_about: str | None = None
     p_model: float | None = None
     reasoned: bool = False
     streamed: str = ""
@@ -40,6 +36,27 @@ class Draft:
     _parser: ActionParser = field(default_factory=ActionParser)
     _written: str = ""
     _parsed: str = ""
+
+    @cached_property
+    def tidier(self) -> Tidier:
+        lead, reader = self.batch.lead, self.attention.reader
+        asked = (
+            self.result.question if self.result else lead.fact.text if isinstance(lead.fact, Message) else ""
+        )
+        # If the model insists, the asker's own words may be the answer: "the meeting is at five?"
+        echoes, repeats = (
+            () if self.insisted else [asked],
+            () if lead.wants_answer else reader.last_replies(3),
+        )
+        return Tidier(self.attention.names, self.asker, reader.people(), echoes=echoes, repeats=repeats)
+
+    @cached_property
+    def holds_speech(self) -> bool:
+        """Whether it is checked whole before it is heard. A small model may cover a failure with a figure."""
+        result = self.result
+        return bool(
+            result and result.is_news and (not result.ok or has_figures(result.text) or result.also_for)
+        )
 
     @property
     def agent(self) -> str:

@@ -6,14 +6,15 @@ from itertools import count
 from typing import Any
 
 from chimein.actions import Action, ActionKind
-from chimein.agents.replies import Tidier, has_figures
+from chimein.agents.replies import asks_again
 from chimein.core import outcomes
-from chimein.core.attention import REFUSED, TOLD_TO_STOP, Attention, Batch
+from chimein.core.attention import Attention, Batch
 from chimein.core.commands import Adopt, LogFault, Outputs, Route, Stop, Think
 from chimein.core.context import Context
 from chimein.core.cues.consent import Consent
+from chimein.core.cues.reader import REFUSED, TOLD_TO_STOP
 from chimein.core.draft import Draft
-from chimein.core.events import ApprovalRequest, Delta, Message, Reasoning, Result, Speech
+from chimein.core.events import Delta, Message, Reasoning, Result, Speech
 from chimein.core.inputs import Failed, Finished, Generated, Passed, Routed, Scored, TurnInput, Unavailable
 from chimein.core.jobs import Jobs
 from chimein.core.planning import Planner
@@ -47,9 +48,9 @@ class Floor:
     @property
     def has_unread(self) -> bool:
         draft = self.draft
-        return draft is not None and (
-            draft.work is None or any(i.turn == draft.work.turn for i in self._unread)
-        )
+        if draft is None or draft.work is None:
+            return draft is not None
+        return any(sent.turn == draft.work.turn for sent in self._unread)
 
     def advance(self, *, may_begin: bool = True) -> Outputs:
         """Record the silences, drop a draft that is out of date, and give a free floor to an agent."""
@@ -66,17 +67,10 @@ class Floor:
             return
         if draft is None:
             if ready := [(each, batch) for each in free if each.seat.inbox and (batch := each.next_batch())]:
-                yield from self._begin(*min(ready, key=_precedence))
-        elif self._may_restart(draft):
-            batch = draft.attention.next_batch()
-            if (
-                batch
-                and batch.upto > draft.batch.upto
-                and batch.lead.verdict
-                and not batch.lead.needs_own_turn
-            ):
-                yield from self._release()
-                yield from self._begin(draft.attention, batch, restarts=draft.restarts + 1)
+                yield from self._begin(Draft(*min(ready, key=_precedence)))
+        elif batch := self._newer_batch(draft):
+            yield from self._release()
+            yield from self._begin(Draft(draft.attention, batch, restarts=draft.restarts + 1))
 
     def receive(self, sent: TurnInput) -> None:
         """Cancelling can lose the race, so inputs from old turns still arrive."""
@@ -87,8 +81,7 @@ class Floor:
         if (draft := self.draft) is None:
             return
         if draft.work is None:
-            yield from self._release()
-            yield from outcomes.respond(self._context, draft, draft.words, by_model=False)
+            yield from self._respond(draft, draft.words, by_model=False, asks_about=draft.asks_about)
             return
         work, unread = draft.work, self._unread
         self._unread = [sent for sent in unread if sent.turn != work.turn]
@@ -111,8 +104,7 @@ class Floor:
         if (draft := self.draft) and draft.streamed:
             yield from self._respond(draft, draft.streamed, cut=True)
         elif draft:
-            yield from self._release()
-            yield from outcomes.keep_silent(self._context, draft, TOLD_TO_STOP, by_model=False)
+            yield from self._keep_silent(draft, TOLD_TO_STOP, by_model=False)
 
     def preview(self, messages: Sequence[Message]) -> tuple[Think, bool] | None:
         """The turn that these messages would start, and whether it would need the model."""
@@ -120,9 +112,8 @@ class Floor:
         attention, batch = min(turns, key=lambda turn: (turn[1].lead.verdict is False, _precedence(turn)))
         if batch.lead.needs_own_turn:
             return None
-        return self.planners[attention.agent.name].think(
-            next(self._turns), batch
-        ), batch.lead.verdict is not False
+        think = self.planners[attention.agent.name].think(next(self._turns), batch)
+        return think, batch.lead.verdict is not False
 
     def prepare(self, think: Think | None) -> Outputs:
         """Start a turn from `preview` ahead of time, in place of any other."""
@@ -139,95 +130,75 @@ class Floor:
         """Deal with whatever at the front of the inbox needs neither the model nor speech."""
         context = self._context
         while attention.seat.inbox and (batch := attention.next_batch()):
-            lead = batch.lead
-            request, consent = lead.consent or (lead.fact, None)
+            lead, request = batch.lead, batch.lead.request
             if lead.fault:
                 yield from self._contain(attention, batch, lead.fault)
-            elif (
-                isinstance(request, ApprovalRequest) and context.state.status(request.job).request != request
-            ):
+            elif request and context.state.status(request.job).request != request:
                 lead.dismiss(NO_LONGER_WAITING)
                 yield outcomes.pass_over(context, attention, batch)
-            elif isinstance(request, ApprovalRequest) and consent in (Consent.NO, Consent.CHANGED):
+            elif request and lead.answer in (Consent.NO, Consent.CHANGED):
+                text = NOT_DONE if lead.answer is Consent.NO else f"{NOT_DONE} {ASK_AGAIN}"
                 lead.dismiss(REFUSED)
                 self._jobs.add_origins(request.job, outcomes.origins(context, batch))
                 yield outcomes.pass_over(context, attention, batch)
-                text = NOT_DONE if consent is Consent.NO else f"{NOT_DONE} {ASK_AGAIN}"
                 yield from self._jobs.end(request.job, "cancelled", text)
             elif lead.verdict is False:
                 yield outcomes.pass_over(context, attention, batch)
             else:
                 return
 
-    def _may_restart(self, draft: Draft) -> bool:
-        return (
-            len(draft.attention.seat.inbox) > len(draft.batch.items)
-            and not draft.streamed
-            and isinstance(draft.work, Think)
-            and draft.restarts < self._context.settings.max_restarts
+    def _newer_batch(self, draft: Draft) -> Batch | None:
+        """What the draft should answer instead, if its asker has added something and nobody has heard it."""
+        may_restart = isinstance(draft.work, Think) and draft.restarts < self._context.settings.max_restarts
+        if not may_restart or draft.streamed or len(draft.attention.seat.inbox) <= len(draft.batch.items):
+            return None
+        batch = draft.attention.next_batch()
+        is_newer = (
+            batch and batch.upto > draft.batch.upto and batch.lead.verdict and not batch.lead.needs_own_turn
         )
+        return batch if is_newer else None
 
-    def _begin(self, attention: Attention, batch: Batch, **retry: Any) -> Outputs:
-        lead, planner = batch.lead, self.planners[attention.agent.name]
-        draft = Draft(
-            attention, batch, None, self._tidier(attention, batch, retry.get("insisted", False)), **retry
-        )
-        request, consent = lead.consent or (lead.fact, None)
-        if isinstance(request, ApprovalRequest) and consent is Consent.YES:
-            yield from self._jobs.approve(request.job, lead.speaker, outcomes.origins(self._context, batch))
-            draft.words = attention.agent.note
-        elif isinstance(request, ApprovalRequest) and consent is Consent.NOT_ALLOWED:
+    def _begin(self, draft: Draft) -> Outputs:
+        """Give a draft the floor, with either the words to say or the work that will write them."""
+        lead, planner, is_paused = draft.batch.lead, self.planners[draft.agent], self.waiting.paused
+        if (request := lead.request) and lead.answer is Consent.YES:
+            yield from self._jobs.approve(
+                request.job, lead.speaker, outcomes.origins(self._context, draft.batch)
+            )
+            draft.words = draft.attention.agent.note
+        elif request and lead.answer is Consent.NOT_ALLOWED:
             draft.words = planner.naming_approvers(request)
-        elif isinstance(request, ApprovalRequest):
-            draft.words, draft.extras = planner.asking_approval(request), {"asks_about": request.job}
-        elif draft.result and (
-            planner.needs_no_model(draft.result) or (self.waiting.paused and draft.has_news)
-        ):
+        elif request:
+            draft.words, draft.asks_about = planner.asking_approval(request), request.job
+        elif draft.result and (planner.needs_no_model(draft.result) or (is_paused and draft.has_news)):
             draft.words = planner.in_own_words(draft.result)
-        elif self.waiting.paused:
+        elif is_paused:
             return
         else:
             try:
-                think = planner.think(next(self._turns), batch, draft.hidden_upto, insist=draft.insisted)
+                draft.work = think = planner.think(
+                    next(self._turns), draft.batch, draft.hidden_upto, draft.insisted
+                )
             except Exception as fault:
-                yield from self._contain(attention, batch, fault)
+                yield from self._contain(draft.attention, draft.batch, fault)
                 return
             if self.prepared and same_turn(self.prepared, think):
                 draft.work, self.prepared = self.prepared, None
                 yield Adopt(draft.work)
             else:
                 yield from self.prepare(None)
-                draft.work = think
                 yield think
-            result = draft.result
-            # After a failure, a small model may cover it with a figure of its own.
-            is_checked = result and result.is_news and (not result.ok or has_figures(result.text))
-            draft.holds_speech = bool(is_checked or (result and result.also_for))
         self.draft = draft
-
-    def _tidier(self, attention: Attention, batch: Batch, insisted: bool) -> Tidier:
-        lead = batch.lead
-        asked = lead.fact.text if isinstance(lead.fact, Message) else ""
-        return Tidier(
-            attention.names,
-            lead.speaker,
-            attention.people(),
-            # If the model insists, the asker's own words may be the answer: "the meeting is at five?"
-            echoes=[] if insisted else [lead.fact.question if isinstance(lead.fact, Result) else asked],
-            repeats=() if lead.wants_answer else attention.last_replies(3),
-        )
 
     def _contain(self, attention: Attention, batch: Batch, fault: Exception) -> Outputs:
         """An exception costs the one turn."""
         yield LogFault(fault)
-        yield outcomes.error(
-            self._context, attention, batch, f"{batch.lead.cause or UNREADABLE} {cause_of(fault)}"
-        )
+        text = f"{batch.lead.cause or UNREADABLE} {cause_of(fault)}"
+        yield outcomes.error(self._context, attention, batch, text)
 
-    def _again(self, draft: Draft, **changes: Any) -> Outputs:
+    def _again(self, draft: Draft, hidden_upto: int, *, insisted: bool) -> Outputs:
         yield from self._release()
-        retry = {"restarts": draft.restarts, "hidden_upto": draft.hidden_upto, "insisted": draft.insisted}
-        yield from self._begin(draft.attention, draft.batch, **retry | changes)
+        yield from self._begin(Draft(draft.attention, draft.batch, draft.restarts, hidden_upto, insisted))
 
     # Ending a turn
 
@@ -249,10 +220,7 @@ class Floor:
             case Finished():
                 yield from self._finish(draft, complete=sent.complete)
             case Passed():
-                yield from self._release()
-                yield from outcomes.keep_silent(
-                    context, draft, sent.cause, by_model=draft.attention.by_markers
-                )
+                yield from self._keep_silent(draft, sent.cause, by_model=draft.attention.by_markers)
             case Routed():
                 if isinstance(draft.work, Think):
                     agent = draft.attention.agent
@@ -275,7 +243,7 @@ class Floor:
         state = self._context.state
         hidden = max(draft.hidden_upto, state.hidden_upto)
         if before := [seq for seq in state.recent if hidden < seq < draft.batch.lead.fact.seq]:
-            yield from self._again(draft, hidden_upto=before[(len(before) - 1) // 2])
+            yield from self._again(draft, before[(len(before) - 1) // 2], insisted=draft.insisted)
         else:
             yield from self._fail(draft, f"The message is too long for the model. {error}")
 
@@ -289,13 +257,12 @@ class Floor:
         elif not action.text and draft.must_answer:
             yield from self._insist(draft, "gave an empty reply" if action.spoke else "would not answer")
         elif not action.text:
-            chosen = (
-                "the model chose silence"
-                if action.raw.strip() and not action.spoke
-                else "the model wrote nothing"
+            cause = (
+                "the model wrote nothing"
+                if action.spoke or not action.raw.strip()
+                else "the model chose silence"
             )
-            yield from self._release()
-            yield from outcomes.keep_silent(self._context, draft, draft.tidier.dropped_because or chosen)
+            yield from self._keep_silent(draft, draft.tidier.dropped_because or cause, by_model=True)
         elif not draft.tells_result(action.text):
             yield from self._read_out(draft)
         else:
@@ -308,7 +275,7 @@ class Floor:
         elif draft.insisted:
             yield from self._fail(draft, f"{draft.agent} was asked, but the model {problem}.")
         else:
-            yield from self._again(draft, insisted=True)
+            yield from self._again(draft, draft.hidden_upto, insisted=True)
 
     def _consider_delegating(self, draft: Draft, action: Action, complete: bool) -> Outputs:
         """The model has written a delegation's marker."""
@@ -321,7 +288,10 @@ class Floor:
             draft.note = self.planners[draft.agent].in_own_words(result)
         if not complete:
             yield from self._fail(draft, "The model ran out of tokens in the middle of a delegation.")
-        elif result and (result.depth >= self._context.settings.max_depth or repeats_job(question, result)):
+        elif result and (
+            result.depth >= self._context.settings.max_depth
+            or asks_again(question, result.question, result.text)
+        ):
             yield from self._read_out(draft)
         elif agent.needs_router:
             assert draft.work is not None
@@ -334,12 +304,8 @@ class Floor:
     def _delegate(self, draft: Draft, to: str | None, question: str) -> Outputs:
         if job := self._jobs.shareable(draft.agent, draft.asker, question):
             self._jobs.add_origins(job, outcomes.origins(self._context, draft.batch))
-            yield from self._respond(
-                draft,
-                draft.note or draft.attention.agent.note,
-                joins=job,
-                by_model=draft.attention.by_markers,
-            )
+            note = draft.note or draft.attention.agent.note
+            yield from self._respond(draft, note, joins=job, by_model=draft.attention.by_markers)
         else:
             yield from self._release()
             yield from outcomes.delegate(self._context, self._jobs, draft, to, question)
@@ -352,32 +318,28 @@ class Floor:
 
     def _fail(self, draft: Draft, error: str) -> Outputs:
         draft.hidden_upto = 0  # Leaving those lines out did not help.
-        is_read_out = draft.has_news
-        if is_read_out:
+        if draft.has_news:
             yield from self._read_out(draft)
         elif draft.streamed:
             yield from self._respond(draft, draft.streamed, cut=True)
         else:
             yield from self._release()
-        was_answered = is_read_out or bool(draft.streamed)
+        was_answered = draft.has_news or bool(draft.streamed)
         yield outcomes.error(self._context, draft.attention, draft.batch, error, was_answered=was_answered)
 
     def _respond(self, draft: Draft, text: str, **details: Any) -> Outputs:
         yield from self._release()
         yield from outcomes.respond(self._context, draft, text, **details)
 
+    def _keep_silent(self, draft: Draft, cause: str, *, by_model: bool) -> Outputs:
+        yield from self._release()
+        yield from outcomes.keep_silent(self._context, draft, cause, by_model=by_model)
+
     def _release(self) -> Outputs:
         work, self.draft = self.draft and self.draft.work, None
         if work:
             self._unread = [sent for sent in self._unread if sent.turn != work.turn]
             yield Stop(work)
-
-
-def repeats_job(question: str, result: Result) -> bool:
-    """A small model may pass on the question again, or the result itself, as if someone had asked it."""
-    return question == result.question or question.casefold().strip(" .") == result.text.casefold().strip(
-        " ."
-    )
 
 
 def _precedence(turn: tuple[Attention, Batch]) -> tuple[int, bool, float]:

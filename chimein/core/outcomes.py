@@ -21,14 +21,14 @@ def pass_over(context: Context, attention: Attention, batch: Batch) -> Silence:
     )
 
 
-def keep_silent(context: Context, draft: Draft, cause: str, *, by_model: bool = True) -> Outputs:
+def keep_silent(context: Context, draft: Draft, cause: str, *, by_model: bool) -> Outputs:
     yield from _before_decision(context, draft, "")
     yield context.record(Silence(*context.stamp(), **_shared_fields(draft), cause=cause, by_model=by_model))
 
 
 def respond(context: Context, draft: Draft, text: str, **details: Any) -> Outputs:
     yield from _before_decision(context, draft, text)
-    fields = _shared_fields(draft) | _answered(draft) | draft.extras | details
+    fields = _shared_fields(draft) | _answered(draft) | details
     yield context.record(Response(*context.stamp(), **fields, text=text), origins(context, draft.batch))
 
 

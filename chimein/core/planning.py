@@ -26,7 +26,7 @@ class Planner:
         self._agent = attention.agent
         self._prompter = Prompter(context, attention.agent, by_markers=attention.by_markers)
 
-    def think(self, turn: int, batch: Batch, hidden_upto: int = 0, *, insist: bool = False) -> Think:
+    def think(self, turn: int, batch: Batch, hidden_upto: int = 0, insist: bool = False) -> Think:
         """With `insist`, the model has been asked once already, and gave no answer."""
         state, lead, by_markers = self._context.state, batch.lead, self._attention.by_markers
         after, cut = max(hidden_upto, state.hidden_upto), state.summarised_upto

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from chimein.core.attention import FLOOD, Attention, Item
+from chimein.core.attention import FLOOD, Attention
 from chimein.core.commands import Outputs
 from chimein.core.context import Context
+from chimein.core.cues.reader import Item
 from chimein.core.events import Delayed, Error, Speech
 from chimein.core.inputs import Unavailable
 from chimein.prompts.escaping import defuse_markers

@@ -6,8 +6,9 @@ from itertools import pairwise
 
 from chimein.actions import MARKER_PATTERN
 from chimein.core import commands, events
-from chimein.core.attention import REFUSED, TOLD_TO_STOP, TOO_MANY_TURNS, TOO_OLD
+from chimein.core.attention import TOO_MANY_TURNS, TOO_OLD
 from chimein.core.compaction import GAP_NOTE, MAX_HELD, MAX_SHOWN
+from chimein.core.cues.reader import REFUSED, TOLD_TO_STOP
 from chimein.core.events import FACT, Fact
 from chimein.core.floor import NO_LONGER_WAITING
 

@@ -314,3 +314,12 @@ async def test_a_delegate_that_reads_as_well_as_acts_gets_questions_too(open_roo
         Plain(which="supplies", kind="lookup", can="no"), Agent("Ada", delegates=[supplies])
     ) as room:
         assert jobs(await play(room, "sam: how much shampoo have we got"))[0][0] == "supplies"
+
+
+@pytest.mark.parametrize(
+    "line", ["whats todays date", "what time is it?", "What day of the week is it today?"]
+)
+async def test_the_date_needs_no_delegate_and_no_caution(open_room, line):
+    async with open_room(Plain(which="calendar", kind="lookup"), ada("calendar")) as room:
+        assert kinds(await play(room, f"sam: {line}")) == ["response"]
+    assert "cannot" not in room.engine.turns[-1].messages[-1]["content"]
