@@ -42,6 +42,7 @@ shop:
         '4480': Order 4480, for Mr Brandt, is on hold because the payment failed.
         '4502': Order 4502, for Ms Liu, was delivered to a neighbour.
         '4519': Order 4519, for Mr Haddad, is being packed.
+        '4533': Order 4533, for Mr Quinn, was delivered on Tuesday.
       otherwise: There is no such order.
     refund:
       description: Refunds a customer's order.
@@ -90,6 +91,7 @@ clinic:
         'saturday|hours|open|clos': We open 8 to 6 on weekdays, and 9 to 12:30 on Saturdays.
         'park': Patients park free for 90 minutes in the Elm Street garage.
         'flu': A flu shot costs $28.
+        'physical': A sports physical costs $55.
     book:
       description: Books an appointment for a patient.
       side_effects: true
@@ -152,6 +154,7 @@ assistant:
         'friday': On Friday there is lunch with Amara at 12:45.
         'vet': The vet appointment is on the 18th at 5:10pm.
         'hair': The haircut is on the 22nd at 11:15.
+        '\beyes?\b|optic|optom': The eye test is on the 26th at 8:50am.
         'today|aftern': Today there is a call with the auditors at 3:20pm.
     contacts:
       description: Looks up people's phone numbers and email addresses.
@@ -159,6 +162,7 @@ assistant:
         'felix': "Felix Adler: 555-0142, felix@example.com."
         'amara': "Amara Obi: 555-0177, amara@example.org."
         'plumber|gus': "Gus, the plumber: 555-0119."
+        'accountant|wanda': "Wanda Reyes, the accountant: 555-0163, wanda@example.net."
     mail:
       description: Sends an email.
       examples: ["Email Jo that the report is ready"]
@@ -182,6 +186,7 @@ farm:
         '118': Cow 118 weighs 612 kg, and is due to calve on 9 April.
         '204': Cow 204 weighs 547 kg, and was vaccinated on 16 November.
         '331': Cow 331 weighs 583 kg, and is due to calve on 25 June.
+        '276': Cow 276 is due to calve on 14 May, and was vaccinated on 3 October.
       otherwise: There is no record of that animal.
     irrigate:
       description: Turns the irrigation on or off.
