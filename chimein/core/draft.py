@@ -10,6 +10,7 @@ from chimein.core.commands import Route, Think
 from chimein.core.events import Message, Result
 from chimein.core.prompt import told_plainly
 from chimein.parsers import ActionParser
+from chimein.prompts.escaping import defuse_markers
 
 
 @dataclass
@@ -120,7 +121,8 @@ class Draft:
         """People who share a job each need to know that its result is for them."""
         askers = (self.asker, *self.result.also_for) if self.result and self.result.also_for else ()
         unnamed = [name for name in askers if name.casefold() not in text.casefold()]
-        return f"{' and '.join(unnamed)}, {text}" if unnamed else text
+        names = defuse_markers(" and ".join(unnamed))
+        return f"{names}, {text}" if names and not self.streamed else text  # What was heard cannot change.
 
     def finish(self) -> Action:
         action = self._parser.finish()

@@ -79,7 +79,7 @@ class Talker:
             await anyio.sleep(0.05)
 
     async def _post(self, port, id):
-        body = json.dumps({"speaker": "sam", "text": f"Ada, what is {id}?", "id": id})
+        body = json.dumps({"speaker": "sam", "text": f"Ada, who wrote the poem {id}?", "id": id})
         head = (
             f"POST /v1/rooms/{self.room}/messages HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}"
         )

@@ -63,6 +63,14 @@ class Referee:
                 elif item.verdict is True and (asks or isinstance(item.fact, events.Result)):
                     questions[item.fact.seq] = item.speaker
 
+    def _leaks(self, text):
+        """The words about an approval quote its asker, who may have typed a "<", but never a whole marker."""
+        requests = (fact for fact in self.journal if isinstance(fact, events.ApprovalRequest))
+        if not (found := _LEAK.findall(text)):
+            return False
+        quoted = " ".join(request.action for request in requests)
+        return any(each not in quoted for each in found) or SECRET in text or re.search(MARKER_PATTERN, text)
+
     def closed_cleanly(self):
         assert not any(self._streamed.values()), "8: speech was heard and not stored"
 
@@ -74,7 +82,7 @@ class Referee:
             self.journal.append(output)
         match output:
             case events.Delta() | events.Phrase():
-                assert not _LEAK.search(output.text), "1: a marker or reasoning reached people"
+                assert not self._leaks(output.text), "1: a marker or reasoning reached people"
                 self._streamed[output.agent] += output.text * isinstance(output, events.Delta)
                 assert sum(map(bool, self._streamed.values())) <= 1, "4: two agents speak at once"
             case events.Decision():

@@ -24,13 +24,14 @@ agents:
     delegates: [{name: archive, description: Looks things up., answer: It is there., takes: 0.1}]
 """
 TICKET = re.compile(r"ticket-\d+")
+RECALLED = re.compile(r"\[Earlier in this chat.*")
 
 
 def output_for(messages):
     """It names each ticket that it was asked about, so the journal shows what was answered."""
     if "You keep notes" in str(messages[0]):
         return "People asked about tickets."
-    heard = str(messages[-1])
+    heard = RECALLED.sub("", messages[-1]["content"])
     if "[Result for" in heard or "[Failure for" in heard:
         return "</response> That is all I know."
     tickets = " ".join(TICKET.findall(heard))
