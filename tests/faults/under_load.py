@@ -31,7 +31,10 @@ def output_for(messages):
     """It names each ticket that it was asked about, so the journal shows what was answered."""
     if "You keep notes" in str(messages[0]):
         return "People asked about tickets."
-    heard = RECALLED.sub("", messages[-1]["content"])
+    last = messages[-1]["content"]
+    if isinstance(last, list):  # Images came with the question.
+        last = "\n".join(part.get("text", "") for part in last)
+    heard = RECALLED.sub("", last)
     if "[Result for" in heard or "[Failure for" in heard:
         return "</response> That is all I know."
     tickets = " ".join(TICKET.findall(heard))
