@@ -11,6 +11,8 @@ class LineOpened:
     can_pause: bool = True
     eager: bool = False
     """Whether to draft from partial transcripts too."""
+    judged: bool = False
+    """Whether the driver answers `JudgeEnding`. If not, word rules set each wait."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,15 @@ class Transcript:
 
 
 @dataclass(frozen=True, slots=True)
+class EndingJudged:
+    """The answer to `JudgeEnding`: how likely it is that nothing follows `words`. None if no model can say."""
+
+    speaker: str
+    words: str
+    p_end: float | None
+
+
+@dataclass(frozen=True, slots=True)
 class Played:
     """How far a phrase has got, in `words` where they are known and otherwise as a `share` of its audio."""
 
@@ -47,7 +58,7 @@ class Played:
 
 
 SpeechInput = SpeechStarted | SpeechStopped | Transcript
-VoiceInput = LineOpened | LineClosed | SpeechInput | Played
+VoiceInput = LineOpened | LineClosed | SpeechInput | EndingJudged | Played
 
 
 def supersedes(new: VoiceInput, old: object) -> bool:
