@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from chimein.stores.layout import ONE_PAGE_BLOCK, PAGE_SIZE
+from chimein.stores.layout import ONE_PAGE_BLOCK, PAGE_SIZE, set_alarm
 
 SMALLEST_STEP = 16_000
 LARGEST_STEP = 2_000_000
@@ -74,6 +74,7 @@ def clear_some(db: sqlite3.Connection, size: int) -> bool:
         db.execute("DELETE FROM places WHERE room = ? AND seq >= ?", (erased[0], first))
         if not first:
             db.execute("DELETE FROM rooms WHERE number = ?", erased)
+            set_alarm(db, erased[0], None)
     return True
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from itertools import groupby
 
-from chimein.stores.base import FORMAT_VERSION
+from chimein.stores.base import FORMAT_VERSION, PAGE
 
 APPLICATION_ID = int.from_bytes(b"CHMN")
 PAGE_SIZE = 4096
@@ -44,6 +44,11 @@ _TABLES = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+
+_ALARMS = """
+    CREATE TABLE IF NOT EXISTS alarms (room INTEGER PRIMARY KEY, due REAL NOT NULL);
+    CREATE INDEX IF NOT EXISTS alarms_in_order ON alarms (due);
+"""
 
 # Inserting a `Row` into this view stores it, so that any number of facts take one statement.
 _PREVIOUS = "FROM places WHERE room = new.room AND seq = new.seq - 1"
@@ -102,6 +107,7 @@ def bring_up_to_date(db: sqlite3.Connection) -> None:
     if _pragma(db, "auto_vacuum") != _GIVES_SPACE_BACK:
         # This also clears the old copies of text that format 1 left in the file.
         db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+    db.executescript(_ALARMS)
     db.execute("DROP VIEW IF EXISTS temp.appends")
     db.execute("PRAGMA temp_store = MEMORY")  # Or a large append's undo log would go to a temporary file.
     for statement in _APPENDING:
@@ -118,6 +124,51 @@ def add_room(db: sqlite3.Connection, name: str) -> int:
 def insert(db: sqlite3.Connection, rows: list[Row]) -> None:
     places = ", ".join(["(?, ?, ?, ?, ?)"] * len(rows))
     db.execute(f"INSERT INTO appends VALUES {places}", [value for row in rows for value in row])
+
+
+def rewrite(db: sqlite3.Connection, room: int, seq: int, body: bytes) -> None:
+    """Write a fact's block afresh, with this body in its place. Call it inside a transaction."""
+    query = "SELECT block, data FROM places CROSS JOIN blocks ON id = block WHERE room = ? AND seq = ?"
+    if not (found := db.execute(query, (room, seq)).fetchone()):
+        return
+    block, old = found
+    elsewhere = "SELECT seq FROM places WHERE room = :room AND block != :block"
+    places = db.execute(
+        f"""SELECT seq, size, free FROM places WHERE room = :room
+            AND seq > coalesce(({elsewhere} AND seq < :seq ORDER BY seq DESC LIMIT 1), -1)
+            AND seq < coalesce(({elsewhere} AND seq > :seq ORDER BY seq LIMIT 1), 1e18) ORDER BY seq""",
+        {"room": room, "block": block, "seq": seq},
+    )
+    bodies = {each: old[-size - free :][:size] for each, size, free in places}
+    if bodies[seq] == body:
+        return
+    bodies[seq] = body
+    data = b"".join(bodies.values())
+    data += bytes((ONE_PAGE_BLOCK - len(data)) % _FURTHER_PAGE)
+    db.execute("UPDATE blocks SET data = ? WHERE id = ?", (data, block))
+    free = len(data)
+    for each, size in zip(bodies, map(len, bodies.values()), strict=True):
+        free -= size
+        db.execute(
+            "UPDATE places SET size = ?, free = ? WHERE room = ? AND seq = ?", (size, free, room, each)
+        )
+
+
+def set_alarm(db: sqlite3.Connection, room: int, due: float | None) -> None:
+    if due is None:
+        db.execute("DELETE FROM alarms WHERE room = ?", (room,))
+    else:
+        db.execute("REPLACE INTO alarms VALUES (?, ?)", (room, due))
+
+
+def alarms(db: sqlite3.Connection, after: tuple[float, int], until: float) -> list[tuple[float, int, str]]:
+    """The next page of due times, each with its room's number and name."""
+    query = """
+        SELECT due, number, CAST(body AS TEXT) FROM alarms CROSS JOIN rooms ON number = room
+        CROSS JOIN bodies USING (key) WHERE seq = 0 AND (due, room) > (?, ?) AND due <= ?
+        ORDER BY due, room LIMIT ?
+    """
+    return db.execute(query, (*after, until, PAGE)).fetchall()
 
 
 def _make_tables(db: sqlite3.Connection) -> None:

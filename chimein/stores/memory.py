@@ -1,11 +1,11 @@
 """The store that keeps nothing on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from chimein.core.events import Fact, Message, Summary
 from chimein.errors import SecondWriterError
-from chimein.stores.base import PAGE, PAGE_BYTES, size_of
+from chimein.stores.base import PAGE, PAGE_BYTES, due_times, size_of
 
 
 class MemoryStore:
@@ -14,6 +14,7 @@ class MemoryStore:
     def __init__(self) -> None:
         self._facts: dict[str, list[Fact]] = {}
         self._messages: dict[str, dict[str, Message]] = {}
+        self._due: dict[str, float | None] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -28,9 +29,15 @@ class MemoryStore:
         if facts[0].seq != len(self._facts.get(room, ())) + 1:
             raise SecondWriterError(f"Something else has written to the room {room!r}. Open it again.")
         self._facts.setdefault(room, []).extend(facts)
+        self._note_messages(facts)
+        if due := due_times(facts):
+            self._due[room] = due[-1]
+
+    async def rewrite(self, facts: Sequence[Fact]) -> None:
         for fact in facts:
-            if isinstance(fact, Message):
-                self._messages.setdefault(room, {})[fact.id] = fact
+            if fact.seq <= len(stored := self._facts.get(fact.room, [])):
+                stored[fact.seq - 1] = fact
+                self._note_messages([fact])
 
     async def read(self, room: str, after: int = 0, limit: int = PAGE, size: int = PAGE_BYTES) -> list[Fact]:
         facts, start = self._facts.get(room, []), max(after, 0)
@@ -56,12 +63,26 @@ class MemoryStore:
     async def rooms(self) -> list[str]:
         return sorted(self._facts)
 
+    async def next_due(self, room: str) -> float | None:
+        return self._due.get(room)
+
+    async def watch_alarms(self, tell: Callable[[str, float], None]) -> None:
+        for room, due in self._due.items():
+            if due is not None:
+                tell(room, due)
+
     async def delete(self, room: str) -> None:
         self._facts.pop(room, None)
         self._messages.pop(room, None)
+        self._due.pop(room, None)
 
     async def scrub(self) -> None:
         """There is no file to keep a trace."""
 
     async def check(self) -> None:
         """There is nothing that can fail."""
+
+    def _note_messages(self, facts: Sequence[Fact]) -> None:
+        for fact in facts:
+            if isinstance(fact, Message):
+                self._messages.setdefault(fact.room, {})[fact.id] = fact

@@ -4,6 +4,7 @@ import errno
 import math
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from chimein.core.events import FACT, Fact, Message, Summary
 from chimein.errors import SecondWriterError, StoreError
 from chimein.log import log
 from chimein.stores import erasing, layout
-from chimein.stores.base import FORMAT_VERSION, PAGE, PAGE_BYTES, refuse_if_newer
+from chimein.stores.base import FORMAT_VERSION, PAGE, PAGE_BYTES, due_times, refuse_if_newer
 from chimein.stores.layout import digest
 from chimein.stores.worker import Worker
 
@@ -29,6 +30,7 @@ _Entry = tuple[int, str, bytes | None, bytes]
 LOCK_WAIT_SECONDS = 3.0
 ROWS_PER_STATEMENT = 100
 MAX_TRIAL_BYTES = 1_000_000
+LOOK_AHEAD_SECONDS = 60.0
 
 _FULL = "cannot be written, because its disk is full. Erase a room, or free some space"
 _CAUSES = {
@@ -46,6 +48,7 @@ _CAUSES = {
 class _Append:
     room: str
     rows: list[_Entry]
+    due_times: list[float | None]
     error: StoreError | None = None
 
     @property
@@ -117,7 +120,7 @@ class Journal:
             )
             for fact in facts
         ]
-        mine = _Append(facts[0].room, rows)
+        mine = _Append(facts[0].room, rows, due_times(facts))
         # A caller that is cancelled halfway could not know what had been stored.
         with anyio.CancelScope(shield=True):
             if group := self._waiting:
@@ -127,6 +130,23 @@ class Journal:
                 await self._write_group(_Group([mine]))
         if mine.error:
             raise mine.error
+
+    async def rewrite(self, facts: Sequence[Fact]) -> None:
+        """Put these in the place of one room's facts of the same `seq`, type and id.
+
+        None may be from the room's last append. The log may keep a copy of the old text until `scrub`.
+        """
+
+        def write() -> None:
+            self._prepare_to_write()
+            number = self._numbers.get(room := facts[0].room) or self._number_of(room)
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                for fact in facts:
+                    layout.rewrite(self._db, number, fact.seq, FACT.dump_json(fact))
+
+        if facts:
+            await self._call(lambda: self._even_if_full(write, write))
 
     async def read(self, room: str, after: int = 0, limit: int = PAGE, size: int = PAGE_BYTES) -> list[Fact]:
         """The next facts: all if `limit` is -1, or else a page, which ends once it has `size` bytes."""
@@ -164,6 +184,25 @@ class Journal:
 
         return await self._call(names)
 
+    async def next_due(self, room: str) -> float | None:
+        """When the first of a room's schedules is due, if it has any."""
+        query = "SELECT min(due) FROM rooms CROSS JOIN alarms ON room = number WHERE key = ?"
+        due: float | None = await self._call(lambda: self._db.execute(query, (digest(room),)).fetchone()[0])
+        return due
+
+    async def watch_alarms(self, tell: Callable[[str, float], None]) -> None:
+        """Until cancelled, tell of each room that has a schedule, and its due time, before that comes.
+
+        What is told may be repeated or out of date. A time that was set only lately may be told late.
+        """
+        while True:
+            after, until = (-math.inf, 0), time.time() + LOOK_AHEAD_SECONDS
+            while page := await self._call(partial(layout.alarms, self._db, after, until)):
+                for due, _, room in page:
+                    tell(room, due)
+                after = page[-1][:2]
+            await anyio.sleep(LOOK_AHEAD_SECONDS / 2)
+
     async def delete(self, room: str) -> None:
         """Remove a room at once, and then overwrite its text in steps, between which other calls are served.
 
@@ -181,7 +220,7 @@ class Journal:
             size = min(2 * size, erasing.LARGEST_STEP)
 
     async def scrub(self) -> None:
-        """Empty the log, which is the last place where a deleted room's text can be."""
+        """Empty the log, which is the last place where deleted text can be."""
         await self._call(lambda: self._even_if_full(self._empty_log, self._empty_log))
 
     async def check(self) -> None:
@@ -303,7 +342,9 @@ class Journal:
         self._reserve.cover(self._db, sum(append.size for append in appends))
         count = sum(len(append.rows) for append in appends)
         # A lone statement is a transaction by itself.
-        if count > ROWS_PER_STATEMENT or any(append.rows[0][0] == 1 for append in appends):
+        if count > ROWS_PER_STATEMENT or any(
+            append.rows[0][0] == 1 or append.due_times for append in appends
+        ):
             self._db.execute("BEGIN IMMEDIATE")
         numbers: dict[str, int] = {}
         rows: list[layout.Row] = []
@@ -313,6 +354,8 @@ class Journal:
             elif append.room not in numbers:
                 numbers[append.room] = self._numbers.get(append.room) or self._number_of(append.room)
             rows += [(numbers[append.room], *row) for row in append.rows]
+            if append.due_times:
+                layout.set_alarm(self._db, numbers[append.room], append.due_times[-1])
         for start in range(0, len(rows), ROWS_PER_STATEMENT):
             layout.insert(self._db, rows[start : start + ROWS_PER_STATEMENT])
         self._db.commit()
@@ -354,7 +397,7 @@ class Journal:
         if busy:
             raise StoreError(
                 "Another program is reading the store, so deleted text is still in its log. "
-                "Close that, and erase the room again."
+                "Close that, and try again."
             )
 
     def _closed(self) -> StoreError:

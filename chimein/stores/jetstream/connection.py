@@ -170,6 +170,10 @@ class Stream:
 
         return await self._call(attempt)
 
+    async def end(self) -> int:
+        """The position of the last record that was ever stored."""
+        return int((await self._call(lambda: self._api("INFO")))["state"]["last_seq"])
+
     async def at(self, position: int) -> Record | None:
         return await self._get(seq=position)
 

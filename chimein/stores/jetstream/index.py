@@ -10,6 +10,8 @@ import anyio
 from pydantic import TypeAdapter
 
 from chimein.core.events import Fact, Message, Summary
+from chimein.stores.jetstream.alarms import Alarm
+from chimein.stores.jetstream.records import Rewrites
 
 MAX_COPIED_BYTES = 2048
 
@@ -50,6 +52,7 @@ class Index:
     lock: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
     origin: int = 0
     """The position of the first append, which tells a room from an erased one of the same name."""
+    positions: list[int] = field(default_factory=list)
     sources: list[int] = field(default_factory=list)
     """Where to read each append: at its own position, or at that of a page with a copy of it."""
     last_seqs: list[int] = field(default_factory=list)
@@ -62,6 +65,8 @@ class Index:
     """What the room needs to reopen, if it has been read ahead and nothing has changed since."""
     tip: int = 0
     """The position of the room's last record, which the next append must follow."""
+    alarm: Alarm | None = None
+    rewrites: Rewrites = field(default_factory=Rewrites)
 
     @property
     def last_seq(self) -> int:
@@ -71,6 +76,7 @@ class Index:
         if entry.position > self.tip:
             self.tip, self.recent = entry.position, None
             self.origin = self.origin or entry.position
+            self.positions.append(entry.position)
             self.sources.append(entry.position)
             self.last_seqs.append(entry.last_seq)
             self.ids.update(dict.fromkeys(entry.ids, entry.position))
@@ -93,6 +99,11 @@ class Index:
             end = bisect_right(self.last_seqs, entries[-1].last_seq)
             self.sources[end - len(entries) : end] = [position] * len(entries)
 
+    def drop_copies(self) -> None:
+        """They may hold text that has since been deleted."""
+        self.unsaved, self.recent = [(entry, b"") for entry, _ in self.unsaved], None
+
     def clear(self, tip: int) -> None:
-        self.sources, self.last_seqs, self.ids, self.unsaved = [], [], {}, []
+        self.positions, self.sources, self.last_seqs, self.ids, self.unsaved = [], [], [], {}, []
+        self.alarm = None
         self.origin, self.summarised, self.tip, self.recent = 0, 0, tip, None

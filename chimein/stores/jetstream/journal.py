@@ -1,27 +1,28 @@
 """Every room's facts, in one replicated stream.
 
-A room has three subjects. `facts` has one record for each append, which makes an append all or nothing.
-`pieces` has the bodies that are too large for one record. `index` has pages of the room's `Index`,
-with copies of small appends.
+A room's subject `facts` has one record for each append, which makes an append all or nothing. Its subject
+`index` has pages of the room's `Index`, with copies of small appends.
 """
 
 import asyncio
 import math
 import time
-from bisect import bisect_right
-from collections.abc import AsyncIterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Self
-from uuid import uuid4
 
 import anyio
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from chimein.core.events import FACT, Fact, Message
 from chimein.errors import SecondWriterError, StoreError
-from chimein.stores.base import FORMAT_VERSION, PAGE, PAGE_BYTES, refuse_if_newer
-from chimein.stores.jetstream.connection import Connection, NoAnswerError, Record, Stream, name_in, token
+from chimein.stores.base import FORMAT_VERSION, PAGE, PAGE_BYTES, due_times, refuse_if_newer
+from chimein.stores.jetstream.alarms import Alarms
+from chimein.stores.jetstream.connection import Connection, NoAnswerError, Stream, name_in, token
 from chimein.stores.jetstream.index import Entry, Index, digest, facts_in
+from chimein.stores.jetstream.records import ERASED, Head, Records, head_of
 
 CACHED_INDEXES = 10_000
 INDEX_PAGE = 16
@@ -29,19 +30,6 @@ READS_AT_ONCE = 16
 FAILURE_SECONDS = 10.0
 
 _DESCRIPTION = "chimein journal, format "
-
-
-class _Head(BaseModel):
-    """The first line of an append. Its facts follow, one to a line, unless they are in `pieces`."""
-
-    mark: str
-    """Tells a writer that an append whose acknowledgement it missed is its own."""
-    origin: int
-    pieces: list[int] = []
-
-
-_ERASED = b""
-"""A room whose last record is this one is empty, even if its erasure was cut short."""
 
 
 class JetStreamJournal:
@@ -56,6 +44,8 @@ class JetStreamJournal:
         """The rooms whose last append from here raised `SecondWriterError`, and are yet to be reopened."""
         self._create = create
         self._stream = Stream(self.connection, "journal")
+        self._records = Records(self._stream, self.connection)
+        self._alarms = Alarms(self.connection)
         self._indexes: dict[str, Index] = {}  # The longest unused comes first.
         self._origins: dict[str, int] = {}
         """Each room's origin when it was opened here. A room that is erased and remade gets another."""
@@ -96,14 +86,38 @@ class JetStreamJournal:
         self.in_doubt.add(room)
         raise SecondWriterError(f"{problem} Send the message again with the same id.")
 
+    async def rewrite(self, facts: Sequence[Fact]) -> None:
+        if not facts:
+            return
+        room, lines = facts[0].room, {fact.seq: FACT.dump_json(fact) for fact in facts}
+
+        def revise(body: bytes) -> bytes:
+            stored = facts_in(body)
+            old = zip(self._parse(stored), stored.splitlines(), strict=True)
+            return body.removesuffix(stored) + b"\n".join(lines.get(fact.seq, line) for fact, line in old)
+
+        async with (index := await self._current(room)).lock:
+            if self._origins.get(room, index.origin) != index.origin:
+                return  # The room that they came from has been erased.
+            seqs = (seq for seq in lines if seq <= index.last_seq)
+            appends = sorted({index.positions[bisect_left(index.last_seqs, seq)] for seq in seqs})
+            index.drop_copies()
+            await self._records.find_rewrites(room, index.rewrites)
+            replace = partial(self._records.replace, room, index.rewrites, revise, last=index.tip)
+            for position in appends:
+                await replace("facts", position)
+            position = min(appends, default=index.tip)
+            while page := await self._records.next("index", room, index.rewrites, position):
+                await replace("index", position := page.position)
+
     async def read(self, room: str, after: int = 0, limit: int = PAGE, size: int = PAGE_BYTES) -> list[Fact]:
-        return await self._read(await self._current(room), after, limit, size)
+        return await self._read(room, await self._current(room), after, limit, size)
 
     async def read_recent(self, room: str) -> list[Fact]:
         facts = self._cached(room).recent
         index = self._cached(room) if facts else await self._current(room)
         self._origins[room] = index.origin
-        facts = facts or await self._read(index, index.summarised, limit=-1)
+        facts = facts or await self._read(room, index, index.summarised, limit=-1)
         self.in_doubt.discard(room)
         return facts
 
@@ -112,15 +126,15 @@ class JetStreamJournal:
         """Within it, `read_recent` need not wait. Rooms open one at a time, but can be read together."""
         index = await self._current(room)
         async with index.lock:
-            index.recent = await self._read(index, index.summarised, limit=-1)
+            index.recent = await self._read(room, index, index.summarised, limit=-1)
         try:
             yield
         finally:
             index.recent = None
 
     async def find_message(self, room: str, id: str) -> Message | None:
-        position = (await self._current(room)).ids.get(digest(id))
-        facts = self._parse(await self._body_at(position)) if position else []
+        position = (index := await self._current(room)).ids.get(digest(id))
+        facts = self._parse(await self._records.body_at(room, index.rewrites, position)) if position else []
         return next((fact for fact in facts if isinstance(fact, Message) and fact.id == id), None)
 
     async def last_seq(self, room: str) -> int:
@@ -133,22 +147,34 @@ class JetStreamJournal:
     async def rooms(self) -> list[str]:
         return sorted(map(name_in, await self._stream.subjects("facts.*")))
 
+    async def next_due(self, room: str) -> float | None:
+        last = await self._stream.last(f"facts.{token(room)}")
+        alarm = head_of(last).alarm if last and last.data != ERASED else None
+        return alarm.due if alarm else None
+
+    async def watch_alarms(self, tell: Callable[[str, float], None]) -> None:
+        await self._alarms.watch(tell)
+
     async def delete(self, room: str) -> None:
+        await self._migrate()
+        old_alarms = await self._alarms.of(room)
         index = self._cached(room)
         async with index.lock:
             self._origins.pop(room, None)
             try:
-                index.clear(end := await self._stream.put(f"facts.{token(room)}", _ERASED) or 0)
+                index.clear(end := await self._stream.put(f"facts.{token(room)}", ERASED) or 0)
             except NoAnswerError:
                 raise
             except StoreError:  # The store is too full even for the mark, and erasing needs no space.
-                await self._erase_records(room, math.inf)
+                await self._records.erase_room(room, math.inf)
                 index.clear(end := 0)
-        await self._erase_records(room, end)
+        await self._records.erase_room(room, end)
+        for alarm in old_alarms:
+            await self._alarms.drop(alarm)
         self._indexes.pop(room, None)
 
     async def scrub(self) -> None:
-        """`delete` has overwritten the records already."""
+        """`delete` and `rewrite` have overwritten the records already."""
 
     async def check(self) -> None:
         """A balancer sends an unhealthy node no writes, so a refused one counts only for a while."""
@@ -156,17 +182,10 @@ class JetStreamJournal:
         if self._refused and time.monotonic() - self._refused[0] < FAILURE_SECONDS:
             raise StoreError(self._refused[1])
 
-    async def _erase_records(self, room: str, end: float) -> None:
-        for kind in ("index", "pieces", "facts"):
-            position = 0
-            while found := await self._stream.next(f"{kind}.{token(room)}", after=position):
-                if (position := found.position) > end:
-                    break
-                await self._stream.erase(position)
-
     async def _migrate(self) -> None:
-        """The records need no change, so this only tells older releases to keep out."""
+        """The records need no change, so this only adds the alarms, and keeps older releases out."""
         if self._version < FORMAT_VERSION:
+            await self._alarms.create()
             await self._stream.redescribe(f"{_DESCRIPTION}{FORMAT_VERSION}")
             self._version = FORMAT_VERSION
 
@@ -181,6 +200,7 @@ class JetStreamJournal:
         self._version = int(version)
         refuse_if_newer(label, self._version)
         if self._create:
+            await self._alarms.create()
             await self._migrate()
 
     async def _append(self, room: str, index: Index, facts: Sequence[Fact]) -> bool:
@@ -192,13 +212,22 @@ class JetStreamJournal:
         in_sequence = all(fact.seq == seq for seq, fact in enumerate(facts, index.last_seq + 1))
         if not in_sequence or len(set(entry.ids) - index.ids.keys()) < len(entry.ids):
             return False
-        data = await self._pack(room, index.origin, body := b"\n".join(map(FACT.dump_json, facts)))
+        alarm = old_alarm = index.alarm
+        if (due := due_times(facts)) and due[-1] != (alarm and alarm.due):
+            # The new alarm comes first and the old one goes last, so a crash can only leave one too many.
+            alarm = None if due[-1] is None else await self._alarms.set(room, due[-1])
+        body = b"\n".join(map(FACT.dump_json, facts))
+        data = await self._records.pack(room, Head(origin=index.origin, alarm=alarm), body)
         if not (position := await self._stream.put(subject, data, after=index.tip)):
             winner = await self._stream.next(subject, after=index.tip)
             if not winner or winner.data != data:
                 return False
             position = winner.position
         index.add(entry._replace(position=position), body)
+        index.alarm = alarm
+        if old_alarm and old_alarm != alarm:
+            with suppress(StoreError):
+                await self._alarms.drop(old_alarm.position)
         # Only now, so that a stale owner is fenced before it can copy the text of an erased room.
         if len(index.unsaved) >= INDEX_PAGE:
             with suppress(StoreError):  # The append stands, and the next one tries again.
@@ -206,7 +235,7 @@ class JetStreamJournal:
         return True
 
     async def _save_index(self, room: str, index: Index) -> None:
-        data = await self._pack(room, index.origin, page := index.next_page())
+        data = await self._records.pack(room, Head(origin=index.origin), page := index.next_page())
         index.add_page(await self._stream.put(f"index.{token(room)}", data) or 0, page)
 
     def _cached(self, room: str) -> Index:
@@ -223,38 +252,53 @@ class JetStreamJournal:
         return index
 
     async def _catch_up(self, room: str, index: Index) -> None:
-        last = await self._stream.last(facts := f"facts.{token(room)}")
-        if last is None or last.data == _ERASED:
+        last = await self._stream.last(f"facts.{token(room)}")
+        if last is None or last.data == ERASED:
             index.clear(last.position if last else 0)
             return
         if last.position <= index.tip:
             return
-        if (origin := self._head(last).origin or last.position) != index.origin:
+        head = head_of(last)
+        if (origin := head.origin or last.position) != index.origin:
             index.clear(origin - 1)
-        if last.position != origin:
-            position = index.tip
-            while page := await self._stream.next(f"index.{token(room)}", after=position):
-                position = page.position
-                if self._head(page).origin == origin and (body := await self._body(page)):
-                    index.add_page(position, body)
-        while index.tip < last.position:
-            record = await self._stream.next(facts, after=index.tip)
-            if not record or not (found := self._parse(body := await self._body(record))):
-                index.clear(0)
-                raise StoreError(f"The room {room!r} was erased while it was being read.")
-            if found[0].seq != index.last_seq + 1:
-                raise StoreError(f"The store has lost event {index.last_seq + 1} of {room!r}.")
-            index.add(Entry.of(record.position, found), body)
+        index.drop_copies()
+        while True:
+            problem = await self._index_records(room, index, origin, last.position)
+            # A record that was rewritten without our knowing has been passed over, so begin again.
+            if last.position == origin or not await self._records.find_rewrites(room, index.rewrites):
+                break
+            index.clear(origin - 1)
+        if problem:
+            index.clear(0)
+            raise StoreError(problem)
+        index.alarm = head.alarm
 
-    async def _read(self, index: Index, after: int, limit: int, size: int = 0) -> list[Fact]:
+    async def _index_records(self, room: str, index: Index, origin: int, end: int) -> str | None:
+        """Returns what went wrong, if anything did."""
+        position = index.tip
+        while end != origin and (page := await self._records.next("index", room, index.rewrites, position)):
+            position = page.position
+            if head_of(page).origin == origin and (body := await self._records.body(page)):
+                index.add_page(position, body)
+        while index.tip < end:
+            record = await self._records.next("facts", room, index.rewrites, index.tip)
+            if not record or not (found := self._parse(await self._records.body(record))):
+                return f"The room {room!r} was erased while it was being read."
+            if found[0].seq != index.last_seq + 1:
+                return f"The store has lost event {index.last_seq + 1} of {room!r}."
+            index.add(Entry.of(record.position, found))
+        return None
+
+    async def _read(self, room: str, index: Index, after: int, limit: int, size: int = 0) -> list[Fact]:
         last = index.last_seq if limit < 0 else after + limit
         first, final = bisect_right(index.last_seqs, after), bisect_right(index.last_seqs, last - 1)
         wanted = list(dict.fromkeys(index.sources[first : final + 1]))
         facts, start, largest = [], 0, size
+        body_at = partial(self._records.body_at, room, index.rewrites)
         while start < len(wanted):
             # For a page, fetch no more at once than would fit if each were as large as the last ones.
             count = READS_AT_ONCE if limit < 0 else min(max(size // max(largest, 1), 1), READS_AT_ONCE)
-            bodies = await asyncio.gather(*map(self._body_at, wanted[start : start + count]))
+            bodies = await asyncio.gather(*map(body_at, wanted[start : start + count]))
             start, largest = start + count, max(map(len, bodies))
             for body in bodies:
                 if not body:
@@ -264,33 +308,6 @@ class JetStreamJournal:
                 if limit >= 0 and (size := size - len(body)) <= 0:
                     return facts
         return facts
-
-    async def _pack(self, room: str, origin: int, body: bytes) -> bytes:
-        head, size = _Head(mark=uuid4().hex, origin=origin), self.connection.piece_size
-        if len(body) > size:
-            for start in range(0, len(body), size):
-                head.pieces.append(
-                    await self._stream.put(f"pieces.{token(room)}", body[start : start + size]) or 0
-                )
-            body = b""
-        return head.model_dump_json(exclude_defaults=True).encode() + b"\n" + body
-
-    async def _body_at(self, position: int) -> bytes:
-        record = await self._stream.at(position)
-        return await self._body(record) if record else b""
-
-    async def _body(self, record: Record) -> bytes:
-        """Empty if it has been erased."""
-        if record.data == _ERASED:
-            return b""
-        pieces = [await self._stream.at(position) for position in self._head(record).pieces]
-        whole = [piece.data for piece in pieces if piece]
-        return record.data.partition(b"\n")[2] + b"".join(whole) if len(whole) == len(pieces) else b""
-
-    def _head(self, record: Record) -> _Head:
-        with suppress(ValidationError):
-            return _Head.model_validate_json(record.data.partition(b"\n")[0])
-        raise StoreError(f"The store holds a damaged record, at {record.position}.")
 
     def _parse(self, body: bytes) -> list[Fact]:
         try:
