@@ -60,12 +60,21 @@ class _Stored:
 class Room:
     """Get one from `Runtime.room`."""
 
-    def __init__(self, name: str, core: Core, engine: Engine, journal: Store, tasks: TaskGroup) -> None:
+    def __init__(
+        self,
+        name: str,
+        core: Core,
+        engine: Engine,
+        journal: Store,
+        tasks: TaskGroup,
+        on_end: Callable[[], None],
+    ) -> None:
         self.name = name
         self._core = core
         self._engine = engine
         self._journal = journal
         self._tasks = tasks
+        self._on_end = on_end
         self._published = 0
         self._posts: list[_Post] = []
         # Bounded by their sources: one turn's token limit, the cap on jobs, and the check in `signal`.
@@ -428,4 +437,5 @@ class Room:
             self._refuse_posts(self._refusal)
             self._readers.end_all(failure)
             self._ended.set()
+            self._on_end()
             self._announce_step()
