@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from typing import Self
@@ -39,6 +39,8 @@ class Request:
     priority: Priority = Priority.LIVE
     must_call: bool = False
     """Whether the answer has to be a call to one of `tools`. Engines that can force that do so."""
+    tally: "Usage | None" = field(default=None, compare=False, repr=False)
+    """If given, the engine counts this request's tokens here too."""
 
     @property
     def has_images(self) -> bool:
@@ -51,6 +53,7 @@ class Usage:
 
     prompt_tokens: int = 0
     cached_tokens: int = 0
+    output_tokens: int = 0
     last_error: str | None = None
     """Why the latest turn failed, if it did."""
 
@@ -79,6 +82,10 @@ class Engine(ABC):
 
     async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
         """How likely the answer is to begin with each choice, summing to 1. None if it cannot be scored."""
+        return None
+
+    def render(self, request: Request) -> str | None:
+        """The prompt as the chat template gives it. None if a server applies the template."""
         return None
 
     async def warm(self, request: Request) -> None:  # noqa: B027
