@@ -13,6 +13,13 @@ from chimein.prompts.template import ChatMessage, Thinking, ToolSchema
 Emit = Callable[[parsers.Event], None]
 
 
+def without_images(message: ChatMessage) -> ChatMessage:
+    """For a model that cannot be shown an image, and is only told that there was one."""
+    if not isinstance(parts := message.get("content"), list):
+        return message
+    return {**message, "content": "\n".join(part.get("text", "[An image]") for part in parts)}
+
+
 class Priority(IntEnum):
     """Lower goes first."""
 
@@ -76,6 +83,13 @@ class Engine(ABC):
     def usage(self) -> Usage:
         return Usage()
 
+    def count(self, request: Request, prompt: int = 0, cached: int = 0, output: int = 0) -> None:
+        """Add tokens to the engine's totals, and to the request's."""
+        for usage in filter(None, (self.usage, request.tally)):
+            usage.prompt_tokens += prompt
+            usage.cached_tokens += cached
+            usage.output_tokens += output
+
     @abstractmethod
     async def generate(self, request: Request, emit: Emit) -> bool:
         """Pass each parsed piece of the output to `emit`. Return False if the token limit cut it short."""
@@ -90,6 +104,10 @@ class Engine(ABC):
 
     async def warm(self, request: Request) -> None:  # noqa: B027
         """Fill the cache for a prompt that is likely to be continued soon."""
+
+    async def p_end(self, request: Request, marks: Sequence[str] = ()) -> float | None:
+        """How likely it is that the last message ends here, or with one of `marks`. None if it cannot say."""
+        return None
 
     async def check(self) -> None:  # noqa: B027
         """Raise `EngineError` if the engine is down."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from chimein import parsers
@@ -88,7 +89,7 @@ class ChatEngine(Engine):
             return reply.take(choice)
 
         try:
-            reason = await self._server.stream("chat/completions", body, take, self.usage)
+            reason = await self._server.stream("chat/completions", body, take, partial(self.count, request))
             return reply.finish(reason != "length")
         finally:
             if reply.began_in_reasoning:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Set
 from functools import lru_cache
 from typing import Any
 
-from chimein.engines.base import Request
+from chimein.engines.base import Request, without_images
 from chimein.engines.complaints import Complaint
 from chimein.engines.server_call import SERVER_FIELDS
 from chimein.prompts.escaping import break_control_shapes, map_text
@@ -44,7 +44,7 @@ def chat_body(request: Request, fields: Mapping[str, Any], refused: Set[str]) ->
     if isinstance(request.thinking, str):
         body["reasoning_effort"] = request.thinking
     spelled = bool(request.tools) and TOOLS in refused
-    messages = [_as_text(each) if spelled or IMAGES in refused else each for each in request.messages]
+    messages = [without_images(each) if spelled or IMAGES in refused else each for each in request.messages]
     if spelled:
         messages = spell_out(map_text(lambda text: _broken(defuse_tags(text)), messages), request.tools)
     else:
@@ -86,12 +86,6 @@ def refused_by(complaint: Complaint, body: Mapping[str, Any]) -> set[str]:
 def is_about_one_image(complaint: Complaint) -> bool:
     """If so, the model may well see the next."""
     return complaint.status == 413 or bool(_ONE_BAD_IMAGE.search(complaint.words))
-
-
-def _as_text(message: ChatMessage) -> ChatMessage:
-    if not isinstance(parts := message.get("content"), list):
-        return message
-    return {**message, "content": "\n".join(part.get("text", "[An image]") for part in parts)}
 
 
 def _on_the_wire(message: ChatMessage, refused: Set[str]) -> ChatMessage:

@@ -17,12 +17,13 @@ from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 from pydantic_core import to_json
 from yarl import URL
 
-from chimein.engines.base import Usage
 from chimein.engines.complaints import FILTERED, Complaint, NotFoundError
 from chimein.errors import EngineError, EngineUnavailableError, InputError, RefusedRequestError
 from chimein.log import log
 
 T = TypeVar("T")
+Count = Callable[[int, int, int], None]
+"""Takes a call's prompt, cached and output tokens."""
 
 RETRY_WAITS = (0.1, 0.5)
 # If a server asks for a longer wait, the caller is told, and can do something else meanwhile.
@@ -98,7 +99,7 @@ class Server:
         except (NotFoundError, ValueError):
             return None
 
-    async def post(self, path: str, body: dict[str, Any], read: Callable[[Any], T], usage: Usage) -> T:
+    async def post(self, path: str, body: dict[str, Any], read: Callable[[Any], T], count: Count) -> T:
         """Send `body`, and give the JSON reply to `read`."""
         data = to_json(body)
 
@@ -106,13 +107,13 @@ class Server:
             with anyio.fail_after(self._timeout):
                 async with self._request(path, data) as reply:
                     whole = json.loads(await _whole(reply))
-            _count(whole.get("usage"), usage)
+            _count(whole.get("usage"), count)
             return read(whole)
 
         return await self._retry(attempt, self._timeout)
 
     async def stream(
-        self, path: str, body: dict[str, Any], take: Callable[[Any], bool], usage: Usage | None = None
+        self, path: str, body: dict[str, Any], take: Callable[[Any], bool], count: Count | None = None
     ) -> str:
         """Give each streamed choice to `take`, until it returns False. Returns "stop" or "length"."""
         data, began = to_json({"stream": True, **body}), False
@@ -136,7 +137,7 @@ class Server:
                             if not take(choice):
                                 return "length"
                             reason = choice.get("finish_reason") or reason
-            _count(counts, usage)
+            _count(counts, count)
             return self._ending(str(reason).lower())
 
         # Once output has been passed on, another attempt would repeat it.
@@ -226,11 +227,11 @@ class Server:
         raise EngineUnavailableError(f"{self.label} broke off its reply.")
 
 
-def _count(counts: Any, usage: Usage | None) -> None:
+def _count(counts: Any, count: Count | None) -> None:
     """vLLM reports cached tokens only if it was started with --enable-prompt-tokens-details."""
-    if counts and usage:
-        usage.prompt_tokens += counts.get("prompt_tokens") or 0
-        usage.cached_tokens += (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    if counts and count:
+        cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens")
+        count(counts.get("prompt_tokens") or 0, cached or 0, counts.get("completion_tokens") or 0)
 
 
 def _web_address(text: str) -> URL | None:

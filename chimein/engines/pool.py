@@ -68,6 +68,12 @@ class EnginePool(Engine):
     async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
         return await self._fail_over(request, lambda each: each.score(request, choices))
 
+    async def p_end(self, request: Request, marks: Sequence[str] = ()) -> float | None:
+        return await self._fail_over(request, lambda each: each.p_end(request, marks))
+
+    def render(self, request: Request) -> str | None:
+        return next((member.engine.render(request) for member in self._members if member.engine), None)
+
     async def warm(self, request: Request) -> None:
         await self._fail_over(request, lambda each: each.warm(request))
 

@@ -10,9 +10,9 @@ from dataclasses import replace
 import anyio
 
 from chimein import parsers
-from chimein.engines.base import Emit, Engine, Request
+from chimein.engines.base import Emit, Engine, Request, without_images
 from chimein.errors import ContextOverflowError, EngineError
-from chimein.prompts.template import ChatMessage, ChatTemplate
+from chimein.prompts.template import ChatTemplate
 
 EmitIds = Callable[[Sequence[int]], None]
 
@@ -22,6 +22,8 @@ MIN_OUTPUT_TOKENS = 64
 MAX_CHARACTERS_PER_TOKEN = 16
 # Choices that begin alike and have less probability than this between them share it evenly, to save a pass.
 NEGLIGIBLE = 0.01
+# A Unicode noncharacter, which shows where a message ends once a template has wrapped it.
+_END = "\ufdd1"
 
 
 class TokenEngine(Engine):
@@ -140,6 +142,19 @@ class TokenEngine(Engine):
             emit(event)
         return complete
 
+    async def p_end(self, request: Request, marks: Sequence[str] = ()) -> float | None:
+        *earlier, last = map(without_images, request.messages)
+        prompt = self.template.render([*earlier, {**last, "content": last["content"] + _END}])
+        begun, _, closing = prompt.rpartition(_END)
+        encode = self.template.tokens.encode
+        # Some tokenizers spell a mark differently at the start of a text, so each is put after a letter.
+        wanted = {*encode(closing)[:1], *(ids[1] for mark in marks if len(ids := encode(f"a{mark}")) == 2)}
+        logprobs = await self.next_logprobs(request, self._encode(begun, request), sorted(wanted))
+        return min(sum(map(math.exp, logprobs)), 1.0)
+
+    def render(self, request: Request) -> str | None:
+        return self._render(request)[0]
+
     async def warm(self, request: Request) -> None:
         ids = self._encode(self._render(request)[0], request)
         await self.next_logprobs(request, ids, ids[-1:])
@@ -147,7 +162,7 @@ class TokenEngine(Engine):
     def _render(self, request: Request) -> tuple[str, str | None]:
         """The prompt, and the text that opens its answer; None where the model has to reason first."""
         template = self.template
-        prompt = template.render(list(map(_as_text, request.messages)), request.tools, request.thinking)
+        prompt = template.render(list(map(without_images, request.messages)), request.tools, request.thinking)
         if parsers.may_reason(template.format, template.source, prompt):
             return prompt, None
         return prompt, parsers.answer_opener(template.format, prompt)
@@ -162,13 +177,6 @@ class TokenEngine(Engine):
         raise ContextOverflowError(
             f"The prompt has {size}, and the context of {self.name} holds {self.context:,} tokens."
         )
-
-
-def _as_text(message: ChatMessage) -> ChatMessage:
-    """Token ids cannot hold an image, so the model is only told that there was one."""
-    if not isinstance(parts := message.get("content"), list):
-        return message
-    return {**message, "content": "\n".join(part.get("text", "[An image]") for part in parts)}
 
 
 def common_prefix(first: list[int], second: list[int]) -> int:

@@ -1,6 +1,7 @@
 """A vLLM server, driven with token ids through its completions call."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from chimein.engines.base import Emit, Request
@@ -49,7 +50,7 @@ class VllmServerEngine(TokenEngine):
 
         scoring = {"logprobs": 0, "logprob_token_ids": list(wanted), "return_tokens_as_token_ids": True}
         body = self._body(request, ids, max_tokens=1, **scoring)
-        return await self._server.post("completions", body, read, self.usage)
+        return await self._server.post("completions", body, read, partial(self.count, request))
 
     async def continue_ids(self, request: Request, ids: list[int], emit: EmitIds) -> bool:
         def take(choice: Any) -> bool:
@@ -61,7 +62,8 @@ class VllmServerEngine(TokenEngine):
             request, ids, max_tokens=request.max_tokens, return_token_ids=True, skip_special_tokens=False
         )
         body["min_tokens"] = int(bool(request.start))
-        return await self._server.stream("completions", body | WITH_USAGE, take, self.usage) != "length"
+        count = partial(self.count, request)
+        return await self._server.stream("completions", body | WITH_USAGE, take, count) != "length"
 
     async def check(self) -> None:
         await self._chat.check()

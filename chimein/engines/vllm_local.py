@@ -119,9 +119,10 @@ class VllmEngine(TokenEngine):
             async with aclosing(stream):  # type: ignore[type-var]
                 async for output in stream:
                     if last is None:
-                        self.usage.prompt_tokens += len(ids)
-                        self.usage.cached_tokens += output.num_cached_tokens or 0
-                    take(last := output.outputs[0])
+                        self.count(request, len(ids), output.num_cached_tokens or 0)
+                    last = output.outputs[0]
+                    self.count(request, output=len(last.token_ids))
+                    take(last)
         except anyio.get_cancelled_exc_class():
             # vLLM aborts from inside the cancelled task, where anyio cancels that await as well.
             with anyio.move_on_after(ABORT_SECONDS, shield=True):

@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from chimein import Agent, Runtime, open_engine, parsers
 from chimein.engines import Priority, Request
+from chimein.engines.base import Usage
 from chimein.engines.embedded import TransformersEngine
 from chimein.errors import ContextOverflowError, EngineError
 from chimein.prompts.template import ChatTemplate
@@ -127,6 +128,15 @@ async def test_only_new_tokens_are_read(engine):
     more = [*first.messages, {"role": "assistant", "content": "</silence>"}, user("Hello")]
     await engine.score(replace(first, messages=more), MARKERS)
     assert engine.usage.prompt_tokens - engine.usage.cached_tokens - before < 20
+
+
+async def test_each_request_is_told_its_own_tokens(engine):
+    first, again = (Request([user("Count to fifty.")], "tally", max_tokens=3, tally=Usage()) for _ in "12")
+    await text_of(engine, first)
+    await text_of(engine, again)
+    prompt = len(engine.template.tokens.encode(engine.render(first)))
+    assert (first.tally.prompt_tokens, first.tally.output_tokens) == (prompt, 3)
+    assert again.tally == Usage(prompt, prompt - 1, 3)
 
 
 async def test_rooms_that_share_a_pass_get_what_they_would_alone(engine):

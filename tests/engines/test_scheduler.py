@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 
-from chimein.engines.base import Priority, Usage
+from chimein.engines.base import Priority
 from chimein.engines.embedded import scheduler
 from chimein.engines.embedded.forward import Forward
 from chimein.engines.embedded.packed import PackedCache
@@ -20,7 +20,7 @@ class Bench(Forward):
 
     def __init__(self):
         self.passes, self.during, self.ended = [], {}, threading.Semaphore(0)
-        self.scheduler = Scheduler(self, Usage(), cache_bytes=10**9, step_tokens=STEP)
+        self.scheduler = Scheduler(self, cache_bytes=10**9, step_tokens=STEP)
 
     def new_cache(self):
         return PackedCache()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import anyio
 import torch
@@ -66,7 +67,7 @@ class TransformersEngine(TokenEngine):
             cache_bytes = torch.cuda.mem_get_info(model.device)[0] // 2 if on_cuda else DEFAULT_CACHE_BYTES
         step_tokens = CPU_STEP_TOKENS if model.device.type == "cpu" else STEP_TOKENS
         forward = forward_for(model.train(False), cache_bytes, graphs)
-        self.scheduler = Scheduler(forward, self.usage, cache_bytes=cache_bytes, step_tokens=step_tokens)
+        self.scheduler = Scheduler(forward, cache_bytes=cache_bytes, step_tokens=step_tokens)
 
     @classmethod
     def load(
@@ -136,10 +137,11 @@ class TransformersEngine(TokenEngine):
             nonlocal produced
             if (token := choose(logits)) is not None:
                 produced += 1
+                self.count(request, output=1)
                 post(token)
             return token if produced < request.max_tokens else None
 
-        job = Job(request.key, list(ids), request.priority, step, post)
+        job = Job(request.key, list(ids), request.priority, step, post, partial(self.count, request))
         with send, receive:
             try:
                 self.scheduler.submit(job)

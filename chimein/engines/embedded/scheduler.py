@@ -11,7 +11,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from chimein.engines.base import Priority, Usage
+from chimein.engines.base import Priority
 from chimein.engines.devices import is_out_of_memory
 from chimein.engines.embedded.forward import MAX_BATCH, Cache, Forward
 from chimein.engines.token_level import common_prefix
@@ -38,6 +38,8 @@ class Job:
     choose: Callable[[Tensor], int | None]
     """Given the logits after `ids`, the token to add, or None to finish."""
     done: Callable[[Exception | None], None]
+    begun: Callable[[int, int], None] = lambda prompt, cached: None
+    """Told the length of the prompt, and how much of it a cache held."""
     cancelled: bool = False
     cache: Cache | None = None
     size: int = 0
@@ -55,8 +57,7 @@ class Scheduler:
     running ones. One job always runs, however large.
     """
 
-    def __init__(self, forward: Forward, usage: Usage, *, cache_bytes: int, step_tokens: int) -> None:
-        self._usage = usage
+    def __init__(self, forward: Forward, *, cache_bytes: int, step_tokens: int) -> None:
         self._forward = forward
         self._cache_bytes = cache_bytes
         self._step_tokens = step_tokens
@@ -199,8 +200,7 @@ class Scheduler:
             cache.rewind(length)
         else:
             cache.borrow(source, length)
-        self._usage.prompt_tokens += len(job.ids)
-        self._usage.cached_tokens += len(cache.ids)
+        job.begun(len(job.ids), len(cache.ids))
         return cache
 
     def _finish(self, job: Job, error: Exception | None = None) -> None:
