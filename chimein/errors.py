@@ -9,6 +9,10 @@ class InputError(ChimeinError, ValueError):
     """A message, setting or file is malformed or past a stated limit."""
 
 
+class NotFoundError(InputError):
+    """The room has no message or schedule with that id."""
+
+
 class MissingExtraError(ChimeinError, ImportError):
     """A feature needs an optional dependency."""
 

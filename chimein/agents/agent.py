@@ -36,6 +36,8 @@ class Agent:
     """What it says as the runtime hands a question to a delegate."""
     check_telling: Callable[[str, str, str], bool] = keeps_figures
     """Given the model's telling of a result, the result and the question: may people hear the telling?"""
+    review: Callable[[str], Any] | None = None
+    """Given all that it is about to say: True to pass it, other text to say instead, or False to block it."""
     delegates_by_name: dict[str, Delegate] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -52,6 +54,7 @@ class Agent:
             not in (True, False, "low", "medium", "high"),
             "temperature cannot be negative": not self.temperature >= 0,
             "note must be text": not isinstance(self.note, str) or self.note != well_formed(self.note),
+            "review must be a function": self.review is not None and not callable(self.review),
             "max_tokens must be at least 1": self.max_tokens < 1,
             "check_in_after must be above 0": self.check_in_after is not None and not self.check_in_after > 0,
         }
@@ -74,6 +77,14 @@ def check_name(what: str, name: object) -> None:
         raise InputError(f"{what} must be text of 1 to {MAX_NAME} characters, not {name!r:.60}.")
     if name != well_formed(name):
         raise InputError(f"{what} is not valid Unicode: {name!r:.60}.")
+
+
+def checked_text(what: str, text: object, limit: int) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(f"{what} needs some text, not {text!r:.60}.")
+    if len(text) > limit:
+        raise InputError(f"{what} holds up to {limit:,} characters, not {len(text):,}.")
+    return well_formed(text)
 
 
 def well_formed(text: str) -> str:

@@ -1,11 +1,13 @@
 """Delegates: the functions that an agent hands questions to."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
+from chimein.agents.times import Duration, Moment
 from chimein.engines.base import Engine
 from chimein.errors import InputError
 
@@ -20,6 +22,27 @@ class Answer:
     def __post_init__(self) -> None:
         if isinstance(self.media, str):
             raise InputError("An answer's media must be a list of URLs, not one string.")
+
+
+class Schedules(Protocol):
+    """A job's hold on its room's schedules. Each is a `Scheduled` event. Call it from any thread."""
+
+    @property
+    def waiting(self) -> Sequence[Any]:
+        """Everyone's, soonest first."""
+
+    def add(
+        self,
+        text: str,
+        *,
+        after: Duration | None = None,
+        at: Moment | None = None,
+        every: Duration | str | None = None,
+        exact: bool = False,
+    ) -> Any:
+        """As `Room.schedule`, on behalf of the asker. A job that is run again does not set it twice."""
+
+    def cancel(self, id: str) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +61,14 @@ class Job:
     """The latest images, as data URIs."""
     approved_plan: str | None = None
     """The plan from the delegate's `ApprovalNeededError`, once a person has approved it."""
+    user: str | None = None
+    """The asker's id, if the program gave one. Unlike their name, it can be trusted."""
+    metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """What came with their message."""
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    """When the job began, in the room's time zone."""
+    schedules: Schedules | None = None
+    """None outside a room."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +90,8 @@ class Delegate:
     """If so, it gets only the requests that clearly match it, and each waits for approval."""
     approval: bool = True
     """False lets a delegate with side effects run without asking first."""
+    users: Sequence[str] | None = None
+    """The user ids of the only people whom it serves. By default it serves everyone."""
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -75,6 +108,10 @@ class Delegate:
             raise InputError(f"The examples of {name!r} must be a list of questions, not one string.")
         if any(isinstance(pair, str) or len(pair) != 2 for pair in self.rephrasings):
             raise InputError(f"The rephrasings of {name!r} must be a list of (asked, rephrased) pairs.")
+        if self.users is not None:
+            if isinstance(self.users, str) or not all(isinstance(user, str) for user in self.users):
+                raise InputError(f"The users of {name!r} must be a list of user ids, as text.")
+            object.__setattr__(self, "users", tuple(self.users))
         try:
             inspect.signature(self.function).bind("question", **({"job": None} if self.takes_job else {}))
         except TypeError as error:
@@ -93,7 +130,10 @@ class Delegate:
     @property
     def is_personal(self) -> bool:
         """Whether it may matter who asked, so that two people cannot share a job."""
-        return self.side_effects or self.takes_job
+        return self.side_effects or self.takes_job or self.users is not None
+
+    def serves(self, user: str | None) -> bool:
+        return self.users is None or user in self.users
 
 
 def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:

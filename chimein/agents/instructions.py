@@ -39,16 +39,20 @@ def with_examples(system: str, examples: Iterable[tuple[str, str]] = ()) -> list
 
 
 @lru_cache(maxsize=256)
-def preamble(agent: Agent, by_markers: bool, today: date) -> tuple[list[ChatMessage], list[str]]:
-    """The messages before the conversation, and the lines that open it. They are the same in every room,
-    so engines share their cache."""
+def preamble(
+    agent: Agent, by_markers: bool, today: date, room_rules: str = ""
+) -> tuple[list[ChatMessage], list[str]]:
+    """The messages before the conversation, and the lines that open it. Up to `room_rules` they are the same
+    in every room, so engines share their cache."""
+    ending = f"\n{room_rules}" * bool(room_rules)
     if agent.prompt is not None:
-        return with_examples(f"{agent.prompt}\n{agent.instructions}".strip()), []
+        return with_examples(f"{agent.prompt}\n{agent.instructions}".strip() + ending), []
     dated = f"Today is {today:%A}, {today.day} {today:%B %Y}."
     if by_markers:
-        messages = with_examples(f"{marker_prompt.rules(agent)}\n{dated}", marker_prompt.examples(agent))
+        rules = f"{marker_prompt.rules(agent)}\n{dated}{ending}"
+        messages = with_examples(rules, marker_prompt.examples(agent))
         return messages, ["[The examples end here. The real conversation begins.]"]
-    return with_examples(_plain_rules(agent, dated)), []
+    return with_examples(_plain_rules(agent, dated) + ending), []
 
 
 def _plain_rules(agent: Agent, dated: str) -> str:

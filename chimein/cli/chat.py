@@ -26,13 +26,18 @@ def chat(
     as_json: options.Json = False,
     why: options.Why = False,
     reasoning: Annotated[bool, typer.Option("--reasoning", help="Show the model's reasoning.")] = False,
+    show_prompts: Annotated[
+        bool, typer.Option("--show-prompts", help="Show each prompt that the model is given.")
+    ] = False,
 ) -> None:
     """Join a group chat. Write lines as `speaker: text`, and play as many people as you like."""
     import anyio
 
     async def join() -> bool:
         async with wanted.open() as (runtime, agents):
-            joined = await runtime.room(room, agents)
+            joined = await runtime.room(
+                room, agents, show_prompts=show_prompts or runtime.settings.show_prompts
+            )
             events = joined.events(reasoning=reasoning)
             if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
                 return await _piped(joined, events, as_json=as_json, why=why)

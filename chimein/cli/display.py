@@ -24,6 +24,25 @@ def note(text: str) -> str:
 def describe(event: Event, *, why: bool = False) -> str | None:
     """The lines for an event, or None for the pieces of a stream."""
     match event.type:
+        case "message" if event.deleted:
+            return note(f"{event.speaker} wrote a message that was deleted")
+        case "edited":
+            return note(f"{event.speaker} edited a message: {event.text or '[deleted]'}")
+        case "deleted":
+            return note("a message was deleted")
+        case "notice" | "announcement":
+            return note(f"{event.type} for {event.agent}: {event.text or '[deleted]'}")
+        case "scheduled":
+            from chimein.agents.times import Clock
+
+            due = Clock(timezone=event.timezone).local(event.due)
+            return note(f"{event.id} is set for {due:%a %d %b %H:%M:%S}: {event.text or '[deleted]'}")
+        case "unscheduled":
+            return note(f"{event.id} is {event.cause}")
+        case "configured":
+            return note("the room's settings were changed")
+        case "prompt":
+            return note(f"{event.agent}'s prompt:\n{event.text}")
         case "message":
             return spoken(event.speaker, " ".join(["[image]"] * len(event.frames) + [event.text]), "cyan")
         case "silence":
@@ -60,6 +79,11 @@ def describe(event: Event, *, why: bool = False) -> str | None:
             return None
     if why and event.p_speak is not None:
         lines.append(note(f"{event.p_speak:.0%} to speak: {'; '.join(event.reasons)}"))
+    if why and event.tokens.prompt:
+        used, seconds = event.tokens, event.timings.ended
+        lines.append(
+            note(f"{used.prompt} tokens in ({used.cached} cached), {used.output} out, {seconds:.2f} s")
+        )
     return "\n".join(lines)
 
 

@@ -7,9 +7,10 @@ from itertools import takewhile
 
 from chimein.agents.agent import Agent
 from chimein.core.context import Context
-from chimein.core.cues.reader import Item, Reader
-from chimein.core.events import ApprovalRequest, Message, Result, Speech
+from chimein.core.cues.reader import WAS_DELETED, Item, Reader
+from chimein.core.events import DELETED, ApprovalRequest, Bulletin, Message, Result, Speech
 from chimein.core.policy import AskDelegates, AskModel, Situation
+from chimein.core.state import Seat
 from chimein.errors import InputError
 
 # An asker's very next message is read with their question, unless it is less likely than this to be ours.
@@ -35,9 +36,7 @@ class Batch:
     def asked(self) -> list[Item]:
         """The lead, and what its speaker added to it."""
         lead = self.lead
-        return [
-            each for each in self.items if each.fact.seq >= lead.fact.seq and each.speaker == lead.speaker
-        ]
+        return [each for each in self.items if each.fact.seq >= lead.fact.seq and each.person == lead.person]
 
 
 class Attention:
@@ -45,12 +44,19 @@ class Attention:
         self.agent = agent
         self.by_markers = by_markers
         """Whether the model chooses each action itself, by writing its marker."""
-        self.seat = context.state.seats[agent.name]
         self.names = (agent.name, *agent.aliases)
-        chosen = agent.talkativeness
-        self.talkativeness = context.settings.talkativeness if chosen is None else chosen
         self._context = context
         self.reader = Reader(context, agent)
+
+    @property
+    def seat(self) -> Seat:
+        return self._context.state.seats[self.agent.name]
+
+    @property
+    def talkativeness(self) -> float:
+        """The room's own, or else the agent's, or else the runtime's."""
+        chosen = (self._context.state.configured.talkativeness, self.agent.talkativeness)
+        return next((each for each in chosen if each is not None), self._context.settings.talkativeness)
 
     def items(self, after: int = 0) -> Iterator[Item]:
         """The inbox, judged. Do not record a fact before the last one that you need has been read."""
@@ -79,7 +85,7 @@ class Attention:
             if lead is None or not lead.wants_answer:
                 if item.verdict is not False:
                     lead, end = item, len(taken)
-            elif item.speaker == lead.speaker and (
+            elif item.person == lead.person and (
                 item.verdict is not False or (len(taken) == end + 1 and item.cue.p >= CONTINUATION)
             ):
                 end = len(taken)
@@ -91,7 +97,7 @@ class Attention:
         """Whether `item` is another question, which would go unanswered if it shared a turn."""
         if item.verdict is False:
             return False
-        if item.speaker == lead.speaker:
+        if item.person == lead.person:
             # A turn goes to one delegate, so a whole new question needs its own, unless they come in a flood.
             is_new = lead.cue.asks and item.cue.asks and item.cue.direct and not item.cue.leans
             return (
@@ -119,7 +125,9 @@ class Attention:
         """Why the agent stays quiet whatever its policy would say."""
         context, fact = self._context, item.fact
         answered_upto, other = self.seat.answered_by_other
-        if isinstance(fact, Result | ApprovalRequest):
+        if isinstance(fact, Result) and fact.question == DELETED and not fact.is_news:
+            return WAS_DELETED
+        if isinstance(fact, Result | ApprovalRequest | Bulletin):
             return None
         if fact.seq in context.state.cut_off:
             return f"{item.speaker} was interrupted"

@@ -1,12 +1,14 @@
 """Commands: the slow work that the core asks its driver to do. The answers come back as inputs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
 from chimein.agents.question import Question
-from chimein.core.events import Delegation, Event
+from chimein.agents.times import Clock
+from chimein.core.events import Delegation, Event, Scheduled
+from chimein.core.speech.commands import JudgeEnding
 from chimein.engines.base import Request
 
 
@@ -23,6 +25,9 @@ class Think:
     """Words to look for among the lines that have left the prompt, and the last `seq` of those lines."""
     tentative: bool = False
     """Whether the speaker may yet go on. It ends in an `Adopt` or a `Stop`."""
+    room: str = ""
+    agent: str = ""
+    show_prompts: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +47,24 @@ class Route:
 
 
 @dataclass(frozen=True, slots=True)
+class Review:
+    """Ask the agent's reviewer whether people may hear `text`."""
+
+    turn: int
+    agent: Agent
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class RunJob:
     delegation: Delegation
     delegate: Delegate
     conversation: tuple[tuple[str, str], ...]
     frames: tuple[str, ...] = ()
     approved_plan: str | None = None
+    clock: Clock = field(default_factory=Clock)
+    schedules: tuple[Scheduled, ...] = ()
+    max_schedules: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +75,10 @@ class Summarise:
     memory: tuple[str, ...]
     conversation: tuple[tuple[str, str], ...]
     frames: tuple[str, ...] = ()
+    reread: bool = False
+    """Whether old lines have changed. If so, the driver takes the memory and the lines from the store."""
+    number: int = 0
+    """Counts the changes to old lines, so that a summary of their old text is known when it comes late."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +99,7 @@ class Prefill:
 class Stop:
     """Cancel the work that an earlier command started."""
 
-    work: "Think | Route | RunJob | Summarise"
+    work: "Think | Route | Review | RunJob | Summarise"
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +109,7 @@ class LogFault:
     error: Exception
 
 
-Command = Think | Adopt | Route | RunJob | Summarise | Warm | Prefill | Stop | LogFault
+Command = Think | Adopt | Route | Review | RunJob | Summarise | Warm | Prefill | Stop | LogFault | JudgeEnding
 Output = Event | Command
 Outputs = Iterator[Output]
 """What the parts of the core yield. They act only as this is read, so always read it to its end."""

@@ -27,19 +27,30 @@ class Compaction:
         self._work: Summarise | None = None
         self._memory: tuple[str, ...] | None = None
         self._retry_wait = FIRST_RETRY
+        self._changes = 0
 
     def receive(self, done: Summarised) -> None:
         if self._work is None or self._work.upto != done.upto or self._memory is not None:
+            return
+        if done.number not in (None, self._changes):
             return
         self._memory, self.deadline = done.memory, None
         if done.memory is None:
             self.deadline = self._context.now + self._retry_wait
             self._retry_wait = min(2 * self._retry_wait, LONGEST_RETRY)
 
+    def line_changed(self, seq: int) -> Outputs:
+        """A summary that is being written from the old text must not be kept."""
+        if self._work and seq <= self._work.upto:
+            yield Stop(self._work)
+            self._work = self._memory = self.deadline = None
+            self._changes += 1
+
     def advance(self, *, between_turns: bool, still_playing: int | None) -> Outputs:
         """The prompt changes only between turns. `still_playing` is speech that may yet be cut off."""
         context, state = self._context, self._context.state
-        if self._work is None and state.total_tokens <= state.history_tokens and not self._has_hidden:
+        is_within_budget = state.total_tokens <= state.history_tokens and not self._has_hidden
+        if self._work is None and is_within_budget and not state.memory_is_stale:
             return
         if self._work and between_turns:
             if self._memory is None and state.total_tokens > MAX_HELD * state.history_tokens:
@@ -50,14 +61,25 @@ class Compaction:
             yield Stop(self._work)
             self._work = self.deadline = None
         waiting = [seat.inbox[0] for seat in state.seats.values() if seat.inbox]
+        was_working = self._work
         needed_from = min([*waiting, still_playing or state.seq])
-        if self._work is None and (upto := self._cut(needed_from)):
-            frames = state.frames(last=context.settings.max_frames, upto=upto)
-            self._work = Summarise(upto, state.memory, state.conversation(upto=upto), frames)
+        if self._work is None and state.memory_is_stale:
+            self._work = Summarise(state.summarised_upto, (), (), reread=True, number=self._changes)
             self.deadline = context.now + PATIENCE
             yield self._work
-            if between_turns and state.total_tokens > MAX_HELD * state.history_tokens:
-                yield from self.advance(between_turns=True, still_playing=still_playing)
+        elif self._work is None and (upto := self._cut(needed_from)):
+            frames = state.frames(last=context.settings.max_frames, upto=upto)
+            self._work = Summarise(
+                upto, state.memory, state.conversation(upto=upto), frames, number=self._changes
+            )
+            self.deadline = context.now + PATIENCE
+            yield self._work
+        if (
+            self._work is not was_working
+            and between_turns
+            and state.total_tokens > MAX_HELD * state.history_tokens
+        ):
+            yield from self.advance(between_turns=True, still_playing=still_playing)
         if between_turns and state.total_tokens > MAX_SHOWN * state.history_tokens:
             yield from self._hide_oldest(needed_from)
 
@@ -78,6 +100,8 @@ class Compaction:
                 running=tuple(state.jobs.values()),
                 statuses=dict(state.statuses),
                 activity=replace(state.activity),
+                schedules=tuple(state.schedules.values()),
+                configured=state.configured if state.configured.seq else None,
             )
         )
 

@@ -2,6 +2,7 @@
 
 from typing import TypeVar
 
+from chimein.agents.times import Clock
 from chimein.core.events import Fact
 from chimein.core.settings import Settings
 from chimein.core.state import State
@@ -22,8 +23,18 @@ class Context:
         self.now = 0.0
         self.opened_at: float | None = None
         """When the room was reopened, if it was."""
+        self.aloud = False
+        """Whether a voice line is open."""
         self.origins: dict[int, Origins] = {}
         """For the facts that agents have yet to deal with. It is not stored, as senders do not outlive us."""
+
+    @property
+    def timezone(self) -> str | None:
+        return self.state.configured.timezone or self.settings.timezone
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.epoch + self.now, self.timezone)
 
     def stamp(self) -> tuple[str, float, int]:
         """The first three fields of the next fact."""

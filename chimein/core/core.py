@@ -3,13 +3,26 @@
 from collections.abc import Iterable, Sequence
 
 from chimein.agents.agent import Agent
+from chimein.core import requests, schedules
 from chimein.core.attention import Attention
 from chimein.core.commands import Output, Outputs, Warm
 from chimein.core.compaction import Compaction
 from chimein.core.context import Context
-from chimein.core.events import Decision, Delegation, Fact, Message, Quiet, Response
+from chimein.core.events import (
+    ApprovalRequest,
+    Configured,
+    Decision,
+    Delegation,
+    Deleted,
+    Edited,
+    Fact,
+    Message,
+    Quiet,
+    Response,
+    Scheduled,
+)
 from chimein.core.floor import Floor
-from chimein.core.inputs import Input, JobInput, Recounted, Summarised, TurnInput
+from chimein.core.inputs import Input, JobInput, Recounted, Reviewed, Summarised, TurnInput
 from chimein.core.jobs import CONVERSATION_LINES, Jobs
 from chimein.core.policy import model
 from chimein.core.settings import Settings
@@ -57,17 +70,38 @@ class Core:
     def resume(self, facts: Iterable[Fact], now: float) -> None:
         """Replay the facts that follow the last summary's `upto`, and pick up where they end."""
         self._context.now = self._context.opened_at = now
-        self._state.replay(facts)
+        self.reload(facts)
         self._outputs += self._jobs.recover()
 
-    def hear(self, message: Message) -> None:
-        """Take a message that the driver has numbered `next_seq` and stored."""
-        self._state.apply(message)
+    def reload(self, facts: Iterable[Fact]) -> None:
+        """Replay those facts again, now that a deletion has rewritten them. Store what `drain` has first."""
+        self._state.replay(facts)
+        self._outputs += self._jobs.drop_deleted()
+        self._outputs += schedules.drop_deleted(self._context)
+
+    def fact_for(self, request: requests.Request, now: float) -> Fact:
+        """The fact that a program's request comes to, for `hear`. It raises `InputError` for a bad one."""
+        self._context.now = now
+        return requests.fact_for(request, self._context, self.agents)
+
+    def hear(self, fact: Fact) -> None:
+        """Take a message or a request's fact, which the driver has numbered `next_seq` and stored."""
+        self._state.apply(fact)
+        if isinstance(fact, Edited | Deleted):
+            self.stop_answering(fact.id, deleted=isinstance(fact, Deleted))
+            self._outputs += self._compaction.line_changed(fact.of)
+
+    def stop_answering(self, id: str, *, deleted: bool = True) -> None:
+        """Drop the work that rests on a message's old text."""
+        change = self._floor.message_changed(id, deleted=deleted)
+        self._outputs += self._voice._aloud(change) if self._voice else change
 
     def handle(self, sent: Input, now: float) -> None:
         context = self._context
         context.now = now
-        if isinstance(sent, TurnInput):
+        if isinstance(sent, Reviewed) and sent.turn in self._floor.waiting.in_review:
+            self._outputs += self._floor.waiting.reviewed(sent)
+        elif isinstance(sent, TurnInput):
             self._floor.receive(sent)
             if self._voice is None:
                 self._outputs += self._floor.read()
@@ -92,10 +126,12 @@ class Core:
         self._outputs += self._compact()
         while True:
             self._outputs += self._jobs.expire()
+            self._outputs += schedules.fire(self._context)
             self._outputs += self._voice.advance() if self._voice else self._take_turns()
             revision = self._state.revision
             self._outputs += self._compact()  # The turns that have just ended may have held a summary back.
-            if revision == self._state.revision or not self.backlog:
+            is_done = revision == self._state.revision or not self.backlog
+            if is_done and not schedules.is_due(self._context):
                 break
         self._outputs += self._read_ahead()
         return self.drain()
@@ -128,6 +164,7 @@ class Core:
             *self._jobs.deadlines,
             *self._check_ins().values(),
             self._compaction.deadline,
+            schedules.deadline(self._context),
             self._voice.deadline if self._voice else None,
             waiting.retry_at if waiting.paused else None,
         ]
@@ -152,6 +189,29 @@ class Core:
     @property
     def open_jobs(self) -> list[Delegation]:
         return list(self._state.jobs.values())
+
+    @property
+    def jobs(self) -> list[tuple[Delegation, ApprovalRequest | None]]:
+        return [(job, self._state.status(job.job).request) for job in self.open_jobs]
+
+    @property
+    def thinking(self) -> tuple[str, ...]:
+        draft = self._floor.draft
+        asked = [draft.agent] if draft and (draft.batch.lead.wants_answer or draft.streamed) else []
+        return tuple(dict.fromkeys(asked + [job.agent for job, request in self.jobs if request is None]))
+
+    @property
+    def schedules(self) -> list[Scheduled]:
+        return schedules.waiting(self._context)
+
+    @property
+    def configured(self) -> Configured:
+        return self._state.configured
+
+    def recent_message(self, id: str) -> Message | None:
+        """As it reads now, unless a summary has replaced it."""
+        first = next(iter(self._state.copies_of(id)), None)
+        return first if first and not first.again else None
 
     def conversation(self) -> tuple[tuple[str, str], ...]:
         """The latest lines, as (speaker, text)."""

@@ -1,13 +1,15 @@
 """A turn in progress, and the rules for what people may hear of it so far."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from chimein.actions import DELEGATION_SPELLINGS, RESPONSE, Action
 from chimein.agents.replies import Tidier, has_figures
 from chimein.core.attention import Attention, Batch
-from chimein.core.commands import Route, Think
-from chimein.core.events import Message, Result
+from chimein.core.commands import Outputs, Review, Route, Think
+from chimein.core.events import Message, Notice, Result, Tokens
 from chimein.core.prompt import told_plainly
 from chimein.parsers import ActionParser
 from chimein.prompts.escaping import defuse_markers
@@ -23,7 +25,7 @@ class Draft:
     hidden_upto: int = 0
     """The lines up to this `seq` were left out to make the prompt fit."""
     insisted: bool = False
-    work: Think | Route | None = None
+    work: Think | Route | Review | None = None
     """None if the turn needs no model, and consists of `words`."""
     words: str = ""
     asks_about: str | None = None
@@ -34,6 +36,11 @@ class Draft:
     """What the agent says as it delegates."""
     fault: Exception | None = None
     """What the agent's own check raised."""
+    once_reviewed: Callable[[str], Outputs] | None = None
+    """How the turn ends, given what the reviewer lets it say."""
+    tokens: Tokens = field(default_factory=Tokens)
+    started_at: float = 0.0
+    first_word_at: float | None = None
     _parser: ActionParser = field(default_factory=ActionParser)
     _written: str = ""
     _parsed: str = ""
@@ -55,6 +62,8 @@ class Draft:
     def holds_speech(self) -> bool:
         """Whether it is checked whole before it is heard. A small model may cover a failure with a figure."""
         result = self.result
+        if self.notice:
+            return not self.attention.by_markers
         return bool(
             result and result.is_news and (not result.ok or has_figures(result.text) or result.also_for)
         )
@@ -73,12 +82,22 @@ class Draft:
         return fact if isinstance(fact, Result) else None
 
     @property
-    def has_news(self) -> bool:
-        return self.result is not None and self.result.is_news
+    def notice(self) -> Notice | None:
+        fact = self.batch.lead.fact
+        return fact if isinstance(fact, Notice) else None
+
+    @property
+    def news(self) -> Result | Notice | None:
+        """What people must be told, in its own words if the model fails to."""
+        return self.result if self.result and self.result.is_news else self.notice
+
+    @property
+    def is_reviewed(self) -> bool:
+        return self.attention.agent.review is not None
 
     @property
     def must_answer(self) -> bool:
-        return self.batch.lead.verdict is True
+        return self.batch.lead.verdict is True or (self.notice is not None and not self.attention.by_markers)
 
     @property
     def delegating(self) -> bool:
@@ -90,6 +109,13 @@ class Draft:
         """Whether nothing that the model may still write could matter."""
         return self._parser.settled is False or (self.tidier.stopped and not self.attention.by_markers)
 
+    def afresh(self, **changes: Any) -> "Draft":
+        """Another try at the turn. What this one has cost is carried over."""
+        kept = {
+            name: getattr(self, name) for name in ("attention", "batch", "restarts", "tokens", "started_at")
+        }
+        return Draft(**kept | changes)
+
     def feed(self, content: str) -> str:
         """Take model output, and return the speech to stream now. Speech cannot be taken back."""
         # A plain prompt asks for no marker, and the parser streams nothing until it has had one.
@@ -99,18 +125,20 @@ class Draft:
         self._written += content
         self._parsed += (parsed := self._parser.feed(content))
         self.tidier.feed(parsed)
-        speech = "" if self.holds_speech else self.tidier.text[len(self.streamed) :]
+        speech = "" if self.holds_speech or self.is_reviewed else self.tidier.text[len(self.streamed) :]
         self.streamed += speech
         return speech
 
-    def tells_result(self, text: str) -> bool:
-        """Whether people may hear `text` in place of the result that this turn is for, if it is for one."""
-        result = self.result
-        if result is None or not self.holds_speech or not result.is_news:
+    def tells_news(self, text: str) -> bool:
+        """Whether people may hear `text` in place of the news that this turn is for, if it is for any."""
+        news = self.news
+        if news is None or not self.holds_speech:
             return True
-        told = told_plainly(result)
-        # A failure has no figure that must be passed on. The question's figures may be the model's own.
-        known = (told, f"{result.asker} {result.question}") if result.ok else ("", f"{result.asker} {told}")
+        told = told_plainly(news)
+        if isinstance(news, Notice):
+            known = told, news.asker
+        else:  # A failure has no figure that must be passed on. The question's may be the model's own.
+            known = (told, f"{news.asker} {news.question}") if news.ok else ("", f"{news.asker} {told}")
         try:
             return self.attention.agent.check_telling(text, *known)
         except Exception as error:

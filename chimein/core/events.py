@@ -3,7 +3,7 @@
 The fields of facts are the journal's format: add one only with a default, and never rename one.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
@@ -11,7 +11,21 @@ from pydantic import Field, TypeAdapter
 Outcome = Literal["answered", "declined", "failed", "crashed", "timeout", "cancelled", "expired", "unknown"]
 
 # Stored so that a room can resume, and of no use to its readers.
-_INTERNAL_FIELDS = {"plan", "statuses", "activity"}
+_INTERNAL_FIELDS = {
+    "plan",
+    "statuses",
+    "activity",
+    "schedules",
+    "configured",
+    "next_due",
+    "fired",
+    "first",
+    "request",
+    "again",
+}
+
+DELETED = "[deleted]"
+"""What stands where another fact held a copy of a deleted message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +63,133 @@ class Message(_Event):
     """When in a video they were taken, in seconds."""
     aloud: bool = False
     """Whether it was spoken, on a voice line."""
+    user: str | None = None
+    """A stable id for the speaker, whose name may change or be someone else's too."""
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+    """For delegates. The model never sees it."""
+    backlog: bool = False
+    """Whether it was said before the agents were there. They read it, and do not answer it."""
+    deleted: bool = False
+    """If so, its text, images and metadata have gone."""
+    again: bool = False
+    """Whether it stands for an edit that has put an earlier message to an agent. Those are not stored."""
+
+    @property
+    def person(self) -> str:
+        return self.user or self.speaker
 
     @property
     def size(self) -> int:
         return len(self.text) + sum(map(len, self.frames))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Edited(_Event):
+    """The message `id`, whose `seq` is `of`, now reads `text`."""
+
+    type: Literal["edited"] = "edited"
+    id: str
+    of: int
+    speaker: str
+    text: str
+    mentions: tuple[str, ...] = ()
+    user: str | None = None
+    bot: bool = False
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+    calls: tuple[str, ...] = ()
+    """The agents that had passed the message over, and are now asked."""
+    request: str = ""
+    """The old text, if it was a request that goes on applying. Summaries hold those word for word."""
+
+    def as_message(self) -> Message:
+        """The message as if it had just been sent, for the agents that it `calls`."""
+        shared = ("id", "speaker", "text", "mentions", "user", "bot", "metadata")
+        fields = {name: getattr(self, name) for name in shared}
+        return Message(self.room, self.at, self.seq, deleted=not self.text, again=True, **fields)
+
+    def applied_to(self, message: Message) -> Message:
+        return replace(message, text=self.text, mentions=self.mentions)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Deleted(_Event):
+    """The message `id`, whose `seq` is `of`, is withdrawn. The facts that held its words are rewritten."""
+
+    type: Literal["deleted"] = "deleted"
+    id: str
+    of: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Bulletin(_Event):
+    """Text from a program, which gives `agent` a turn. People hear only the response that follows."""
+
+    agent: str
+    text: str
+    schedule: str | None = None
+    """The id of the schedule that it comes from, if any."""
+    asker: str = ""
+    """Who had that schedule set, if a person did."""
+    user: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Notice(Bulletin):
+    """Something happened, and nobody said it. The model decides what to say about it."""
+
+    type: Literal["notice"] = "notice"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Announcement(Bulletin):
+    """The agent is to say exactly this."""
+
+    type: Literal["announcement"] = "announcement"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scheduled(_Event):
+    """A notice, or an announcement if `exact`, is set for `due`. One that repeats is set again each time."""
+
+    type: Literal["scheduled"] = "scheduled"
+    id: str
+    agent: str
+    text: str
+    due: float
+    every: float | str | None = None
+    """Seconds, or a rule such as "weekday at 09:00", which follows the clocks in `timezone`."""
+    timezone: str | None = None
+    exact: bool = False
+    job: str | None = None
+    """The job that set it for `asker`, if a delegate did."""
+    asker: str = ""
+    user: str | None = None
+    first: float = 0.0
+    """When it was first due. Counting from there keeps "month" on the 31st after a shorter month."""
+    fired: bool = False
+    """Whether its notice has been given. It stays due until that is said, so a crash cannot lose it."""
+    next_due: float | None = None
+    """When the room is next due, over all its schedules. Stores index this, to wake the room."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unscheduled(_Event):
+    """The end of a schedule."""
+
+    type: Literal["unscheduled"] = "unscheduled"
+    id: str
+    cause: Literal["done", "cancelled"] = "cancelled"
+    next_due: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Configured(_Event):
+    """All of the room's own settings, from here on. None leaves one to the agent or the runtime."""
+
+    type: Literal["configured"] = "configured"
+    instructions: str | None = None
+    talkativeness: float | None = None
+    timezone: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,6 +199,31 @@ class Quiet(_Event):
     type: Literal["quiet"] = "quiet"
     agent: str
     seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """What a turn cost, over all its calls to the model, as far as the engine reports it."""
+
+    prompt: int = 0
+    cached: int = 0
+    """The part of `prompt` that did not have to be read again."""
+    output: int = 0
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(self.prompt + other.prompt, self.cached + other.cached, self.output + other.output)
+
+    def __sub__(self, other: "Tokens") -> "Tokens":
+        return Tokens(self.prompt - other.prompt, self.cached - other.cached, self.output - other.output)
+
+
+@dataclass(frozen=True, slots=True)
+class Timings:
+    """Each is in seconds since the line, result or notice that the turn is for."""
+
+    started: float = 0.0
+    first_word: float | None = None
+    ended: float = 0.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -77,6 +239,10 @@ class Decision(_Event):
     """The ids of the messages that it answers."""
     p_speak: float | None = None
     reasons: tuple[str, ...] = ()
+    user: str | None = None
+    """The asker's id, if they have one."""
+    tokens: Tokens = Tokens()
+    timings: Timings = Timings()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -102,6 +268,8 @@ class Response(Decision):
     """The job for which it asks approval."""
     joins: str | None = None
     """The running job whose result will serve this asker too."""
+    notice: int = 0
+    """The `seq` of the notice or announcement that it follows from, if any."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -116,6 +284,7 @@ class Delegation(Decision):
     depth: int = 1
     for_bot: bool = False
     """Whether the asker is a bot or another agent, and so cannot approve the job."""
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -129,9 +298,15 @@ class ApprovalRequest(_Event):
     asker: str
     action: str
     approvers: tuple[str, ...]
+    """Each is a user id, or the name of someone who has none."""
     expires: float
+    user: str | None = None
     plan: str | None = None
     """What a delegate that stopped halfway needs in order to go on."""
+
+    def may_be_answered_by(self, message: Message) -> bool:
+        """Where people have ids, a name proves nothing: anyone could take another's id as their name."""
+        return message.person in self.approvers and (message.user is not None or self.user is None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -164,6 +339,8 @@ class Result(_Event):
     """Other people who asked the same thing while it ran."""
     unapproved: bool = False
     """Whether it ended while it was still waiting for approval."""
+    user: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def is_news(self) -> bool:
@@ -243,6 +420,7 @@ class Activity:
     """Who has spoken and when, which has to outlast the lines that a summary replaces."""
 
     first_speaker: str | None = None
+    """Their user id, or else their name."""
     group_since: int = 0
     """The `seq` at which a second person first spoke, or 0 if none has."""
     last_spoken_at: float | None = None
@@ -266,6 +444,10 @@ class Summary(_Event):
     running: tuple[Delegation, ...] = ()
     statuses: dict[str, JobStatus] = field(default_factory=dict, hash=False)
     activity: Activity | None = field(default=None, hash=False)
+    schedules: tuple[Scheduled, ...] = ()
+    configured: Configured | None = None
+    stale: bool = False
+    """Whether a deletion has taken its memory away, so that the lines have to be summarised again."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -284,6 +466,17 @@ class Reasoning(_Event):
     type: Literal["reasoning"] = "reasoning"
     agent: str
     text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prompt(_Event):
+    """One call to the model in an agent's turn, in a room that has `show_prompts`."""
+
+    type: Literal["prompt"] = "prompt"
+    agent: str
+    messages: tuple[dict[str, Any], ...]
+    text: str
+    """As the chat template gives it or, if a server applies that, the messages under their roles."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -330,10 +523,13 @@ class Halt(_Event):
 
 
 Speech = Message | Response | Delegation
-Heard = Speech | Result | ApprovalRequest | Quiet
+Summons = Result | ApprovalRequest | Quiet | Notice | Announcement
+"""The facts that give one agent a turn, though nobody has spoken."""
+Heard = Speech | Summons
 """The facts that can give an agent a turn."""
-Fact = Heard | Silence | Approval | Interrupted | Unheard | Error | Delayed | Trimmed | Summary
-Event = Fact | Delta | Reasoning | Progress | Phrase | Pause | Resume | Halt
+Change = Edited | Deleted | Scheduled | Unscheduled | Configured
+Fact = Heard | Change | Silence | Approval | Interrupted | Unheard | Error | Delayed | Trimmed | Summary
+Event = Fact | Delta | Reasoning | Prompt | Progress | Phrase | Pause | Resume | Halt
 
 FACT: TypeAdapter[Fact] = TypeAdapter(Annotated[Fact, Field(discriminator="type")])
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])

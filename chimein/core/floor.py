@@ -1,6 +1,6 @@
 """Turns. One agent holds the floor at a time, and each turn ends in one recorded outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -9,13 +9,25 @@ from chimein.actions import Action, ActionKind
 from chimein.agents.replies import asks_again
 from chimein.core import outcomes
 from chimein.core.attention import Attention, Batch
-from chimein.core.commands import Adopt, LogFault, Outputs, Route, Stop, Think
+from chimein.core.commands import Adopt, LogFault, Outputs, Review, Route, Stop, Think
 from chimein.core.context import Context
 from chimein.core.cues.consent import Consent
 from chimein.core.cues.reader import REFUSED, TOLD_TO_STOP
 from chimein.core.draft import Draft
-from chimein.core.events import Delta, Message, Reasoning, Result, Speech
-from chimein.core.inputs import Failed, Finished, Generated, Passed, Routed, Scored, TurnInput, Unavailable
+from chimein.core.events import Announcement, Bulletin, Message, Prompt, Reasoning, Result, Speech
+from chimein.core.inputs import (
+    Failed,
+    Finished,
+    Generated,
+    Passed,
+    Prompted,
+    Reviewed,
+    Routed,
+    Scored,
+    Spent,
+    TurnInput,
+    Unavailable,
+)
 from chimein.core.jobs import Jobs
 from chimein.core.planning import Planner
 from chimein.core.speech.matching import same_turn
@@ -27,6 +39,7 @@ NOT_DONE = "OK, I have not done that."
 ASK_AGAIN = "If you want something different, ask me again in full."
 UNREADABLE = "The message could not be read."
 NO_LONGER_WAITING = "the action is no longer waiting"
+BLOCKED = "the review blocked the reply"
 
 
 class Floor:
@@ -37,12 +50,12 @@ class Floor:
         self.draft: Draft | None = None
         self.prepared: Think | None = None
         """A turn started before its question has ended. It is adopted if the real turn asks the same."""
-        self.waiting = Waiting(context)
+        self._turns = count(1)
+        self.waiting = Waiting(context, self._turns)
         self.planners = {each.agent.name: Planner(context, each) for each in attentions}
         self._context = context
         self._jobs = jobs
         self._attentions = attentions
-        self._turns = count(1)
         self._unread: list[TurnInput] = []  # Bounded by a turn's token limit.
 
     @property
@@ -67,10 +80,10 @@ class Floor:
             return
         if draft is None:
             if ready := [(each, batch) for each in free if each.seat.inbox and (batch := each.next_batch())]:
-                yield from self._begin(Draft(*min(ready, key=_precedence)))
+                yield from self._begin(Draft(*min(ready, key=_precedence), started_at=self._context.now))
         elif batch := self._newer_batch(draft):
             yield from self._release()
-            yield from self._begin(Draft(draft.attention, batch, restarts=draft.restarts + 1))
+            yield from self._begin(draft.afresh(batch=batch, restarts=draft.restarts + 1))
 
     def receive(self, sent: TurnInput) -> None:
         """Cancelling can lose the race, so inputs from old turns still arrive."""
@@ -105,6 +118,19 @@ class Floor:
             yield from self._respond(draft, draft.streamed, cut=True)
         elif draft:
             yield from self._keep_silent(draft, TOLD_TO_STOP, by_model=False)
+
+    def message_changed(self, id: str, *, deleted: bool) -> Outputs:
+        """Drop a draft that rests on the old text. What people have heard of it is kept."""
+        yield from self.prepare(None)
+        if (draft := self.draft) is None:
+            return
+        facts = [item.fact for item in draft.batch.items]
+        is_about_it = any(id in (getattr(each, "id", None), *getattr(each, "answers", ())) for each in facts)
+        if draft.streamed:
+            if deleted and is_about_it:
+                yield from self._respond(draft, draft.streamed, cut=True)
+        elif is_about_it or (deleted and not draft.batch.lead.consent):
+            yield from self._release()
 
     def preview(self, messages: Sequence[Message]) -> tuple[Think, bool] | None:
         """The turn that these messages would start, and whether it would need the model."""
@@ -163,15 +189,19 @@ class Floor:
         lead, planner, is_paused = draft.batch.lead, self.planners[draft.agent], self.waiting.paused
         if (request := lead.request) and lead.answer is Consent.YES:
             yield from self._jobs.approve(
-                request.job, lead.speaker, outcomes.origins(self._context, draft.batch)
+                request.job, lead.person, outcomes.origins(self._context, draft.batch)
             )
             draft.words = draft.attention.agent.note
         elif request and lead.answer is Consent.NOT_ALLOWED:
             draft.words = planner.naming_approvers(request)
         elif request:
             draft.words, draft.asks_about = planner.asking_approval(request), request.job
-        elif draft.result and (planner.needs_no_model(draft.result) or (is_paused and draft.has_news)):
+        elif isinstance(lead.fact, Announcement):
+            draft.words = lead.fact.text
+        elif draft.result and planner.needs_no_model(draft.result):
             draft.words = planner.in_own_words(draft.result)
+        elif is_paused and draft.news:
+            draft.words = planner.in_own_words(draft.news)
         elif is_paused:
             return
         else:
@@ -198,23 +228,35 @@ class Floor:
 
     def _again(self, draft: Draft, hidden_upto: int, *, insisted: bool) -> Outputs:
         yield from self._release()
-        yield from self._begin(Draft(draft.attention, draft.batch, draft.restarts, hidden_upto, insisted))
+        yield from self._begin(draft.afresh(hidden_upto=hidden_upto, insisted=insisted))
 
     # Ending a turn
 
     def _act_on(self, draft: Draft, sent: TurnInput) -> Outputs:
         context = self._context
-        if not isinstance(sent, Unavailable):
+        if not isinstance(sent, Unavailable | Spent | Prompted | Reviewed):
             self.waiting.model_answered()
         match sent:
             case Scored():
                 draft.p_model = sent.p_speak
             case Generated(reasoning=True):
                 draft.reasoned = True
-                yield Reasoning(context.room, context.now, agent=draft.agent, text=sent.text)
+                if not draft.is_reviewed:  # The reply is often rehearsed in it.
+                    yield Reasoning(context.room, context.now, agent=draft.agent, text=sent.text)
+            case Spent():
+                draft.tokens += sent.tokens
+            case Prompted():
+                yield Prompt(
+                    context.room, context.now, agent=draft.agent, messages=sent.messages, text=sent.text
+                )
+            case Reviewed() if sent.error:
+                yield from self._release()
+                yield outcomes.error(context, draft.attention, draft.batch, sent.error, tells_asker=False)
+            case Reviewed() if draft.once_reviewed:
+                yield from draft.once_reviewed(sent.text)
             case Generated():
                 if speech := draft.feed(sent.text):
-                    yield Delta(context.room, context.now, agent=draft.agent, text=speech)
+                    yield outcomes.delta(context, draft, speech)
                 if draft.is_over:
                     yield from self._finish(draft, complete=True)
             case Finished():
@@ -224,7 +266,9 @@ class Floor:
             case Routed():
                 if isinstance(draft.work, Think):
                     agent = draft.attention.agent
-                    draft.note = "" if agent.delegates_by_name[sent.to or ""].needs_approval else agent.note
+                    delegate = agent.delegates_by_name[sent.to or ""]
+                    starts_now = delegate.serves(draft.batch.lead.user) and not delegate.needs_approval
+                    draft.note = agent.note if starts_now else ""
                 yield from self._delegate(draft, sent.to, sent.question)
             case Unavailable() if self._can_wait(draft):
                 self.waiting.model_failed(sent)
@@ -235,7 +279,7 @@ class Floor:
                 yield from self._fail(draft, sent.error)
 
     def _can_wait(self, draft: Draft) -> bool:
-        is_owed = isinstance(draft.batch.lead.fact, Speech | Result)  # Nobody is waiting for a check-in.
+        is_owed = isinstance(draft.batch.lead.fact, Speech | Result | Bulletin)  # Unlike a check-in.
         return self._context.settings.waits_for_model and is_owed and not draft.streamed
 
     def _shorten(self, draft: Draft, error: str) -> Outputs:
@@ -252,7 +296,9 @@ class Floor:
         if not complete and not action.text:
             doing = "while it was still thinking" if draft.reasoned else "before it said anything"
             yield from self._fail(draft, f"The model ran out of tokens {doing}.")
-        elif action.action is ActionKind.DELEGATE and (draft.attention.by_markers or not draft.result):
+        elif action.action is ActionKind.DELEGATE and (
+            draft.attention.by_markers or not (draft.result or draft.notice)
+        ):
             yield from self._consider_delegating(draft, action, complete)
         elif not action.text and draft.must_answer:
             yield from self._insist(draft, "gave an empty reply" if action.spoke else "would not answer")
@@ -263,14 +309,14 @@ class Floor:
                 else "the model chose silence"
             )
             yield from self._keep_silent(draft, draft.tidier.dropped_because or cause, by_model=True)
-        elif not draft.tells_result(action.text):
+        elif not draft.tells_news(action.text):
             yield from self._read_out(draft)
         else:
             yield from self._respond(draft, draft.naming_everyone(action.text), cut=not complete)
 
     def _insist(self, draft: Draft, problem: str) -> Outputs:
         """A model cannot always be forced to speak, so it is asked once more."""
-        if draft.has_news:
+        if draft.news:
             yield from self._read_out(draft)
         elif draft.insisted:
             yield from self._fail(draft, f"{draft.agent} was asked, but the model {problem}.")
@@ -281,9 +327,9 @@ class Floor:
         """The model has written a delegation's marker."""
         agent, result, lead = draft.attention.agent, draft.result, draft.batch.lead.fact
         # The question goes into the agent's own line, where a person's markers would count as its own.
-        asked = result.question if result else quote(lead.text) if isinstance(lead, Speech) else ""
+        asked = result.question if result else quote(lead.text) if isinstance(lead, Speech | Bulletin) else ""
         question, draft.note = action.delegated_question or asked, action.text
-        if result and result.is_news and not (draft.note and draft.tells_result(draft.note)):
+        if result and result.is_news and not (draft.note and draft.tells_news(draft.note)):
             # The result in hand is told before the next is sought.
             draft.note = self.planners[draft.agent].in_own_words(result)
         if not complete:
@@ -302,34 +348,61 @@ class Floor:
             yield from self._delegate(draft, next(iter(agent.delegates_by_name), None), question)
 
     def _delegate(self, draft: Draft, to: str | None, question: str) -> Outputs:
-        if job := self._jobs.shareable(draft.agent, draft.asker, question):
-            self._jobs.add_origins(job, outcomes.origins(self._context, draft.batch))
-            note = draft.note or draft.attention.agent.note
-            yield from self._respond(draft, note, joins=job, by_model=draft.attention.by_markers)
-        else:
-            yield from self._release()
-            yield from outcomes.delegate(self._context, self._jobs, draft, to, question)
+        """A note that the review blocks is left unsaid, and the job still runs."""
+        context, jobs, attention = self._context, self._jobs, draft.attention
 
-    def _read_out(self, draft: Draft) -> Outputs:
-        """The model has failed to pass a result on, so people get the delegate's own words."""
-        assert draft.result is not None
-        words = self.planners[draft.agent].in_own_words(draft.result)
-        yield from self._respond(draft, f"{draft.streamed} {words}".strip(), by_model=False)
+        def hand_over(note: str) -> Outputs:
+            yield from self._release()
+            if job := jobs.shareable(draft.agent, draft.batch.lead.person, question):
+                jobs.add_origins(job, outcomes.origins(context, draft.batch))
+                yield from outcomes.respond(context, draft, note, joins=job, by_model=attention.by_markers)
+            else:
+                draft.note = note
+                yield from outcomes.delegate(context, jobs, draft, to, question)
+
+        joins = jobs.shareable(draft.agent, draft.batch.lead.person, question)
+        return self._once_reviewed(draft, draft.note or (attention.agent.note if joins else ""), hand_over)
+
+    def _read_out(self, draft: Draft, error: str = "") -> Outputs:
+        """The model has failed to pass a result or a notice on, so people get its own words."""
+        news = draft.result or draft.notice
+        assert news is not None
+        words = self.planners[draft.agent].in_own_words(news)
+        yield from self._respond(draft, f"{draft.streamed} {words}".strip(), error, by_model=False)
 
     def _fail(self, draft: Draft, error: str) -> Outputs:
         draft.hidden_upto = 0  # Leaving those lines out did not help.
-        if draft.has_news:
-            yield from self._read_out(draft)
+        if draft.news:
+            yield from self._read_out(draft, error)
         elif draft.streamed:
-            yield from self._respond(draft, draft.streamed, cut=True)
+            yield from self._respond(draft, draft.streamed, error, cut=True)
         else:
             yield from self._release()
-        was_answered = draft.has_news or bool(draft.streamed)
-        yield outcomes.error(self._context, draft.attention, draft.batch, error, was_answered=was_answered)
+            yield outcomes.error(self._context, draft.attention, draft.batch, error)
 
-    def _respond(self, draft: Draft, text: str, **details: Any) -> Outputs:
+    def _respond(self, draft: Draft, text: str, error: str = "", **details: Any) -> Outputs:
+        """`error` is what went wrong on the way to these words."""
+
+        def say(passed: str) -> Outputs:
+            if text and not passed:
+                yield from self._keep_silent(draft, BLOCKED, by_model=False)
+            else:
+                yield from self._release()
+                yield from outcomes.respond(self._context, draft, passed, **details)
+            if error:
+                yield outcomes.error(self._context, draft.attention, draft.batch, error, tells_asker=False)
+
+        return self._once_reviewed(draft, text, say)
+
+    def _once_reviewed(self, draft: Draft, text: str, then: Callable[[str], Outputs]) -> Outputs:
+        """Every word that a turn says passes through here, or has streamed because there is no reviewer."""
+        if not (text and draft.is_reviewed):
+            yield from then(text)
+            return
         yield from self._release()
-        yield from outcomes.respond(self._context, draft, text, **details)
+        draft.work, draft.once_reviewed = Review(next(self._turns), draft.attention.agent, text), then
+        self.draft = draft
+        yield draft.work
 
     def _keep_silent(self, draft: Draft, cause: str, *, by_model: bool) -> Outputs:
         yield from self._release()

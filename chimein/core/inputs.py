@@ -4,8 +4,9 @@ Each names its turn or job, because an input can still arrive after its work was
 """
 
 from dataclasses import dataclass
+from typing import Any
 
-from chimein.core.events import Outcome
+from chimein.core.events import Outcome, Scheduled, Tokens
 from chimein.core.speech.inputs import VoiceInput
 
 
@@ -60,6 +61,43 @@ class Routed:
 
 
 @dataclass(frozen=True, slots=True)
+class Spent:
+    """The turn's calls to the model have cost this much more."""
+
+    turn: int
+    tokens: Tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Prompted:
+    turn: int
+    messages: tuple[dict[str, Any], ...]
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reviewed:
+    turn: int
+    text: str
+    """What may be said. It is empty if the reviewer blocked the reply, or failed."""
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class JobScheduled:
+    """A running job sets a schedule, which has yet to be numbered."""
+
+    job: str
+    schedule: Scheduled
+
+
+@dataclass(frozen=True, slots=True)
+class JobUnscheduled:
+    job: str
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
 class JobProgressed:
     job: str
     text: str
@@ -107,8 +145,12 @@ class Summarised:
     upto: int
     memory: tuple[str, ...] | None
     """None if the summary failed."""
+    number: int | None = None
+    """That of its `Summarise`."""
 
 
-TurnInput = Scored | Passed | Generated | Finished | Failed | Unavailable | Routed
-JobInput = JobProgressed | JobPaused | Approved | JobEnded
+TurnInput = (
+    Scored | Passed | Generated | Finished | Failed | Unavailable | Routed | Spent | Prompted | Reviewed
+)
+JobInput = JobProgressed | JobPaused | Approved | JobEnded | JobScheduled | JobUnscheduled
 Input = TurnInput | JobInput | Recounted | Summarised | VoiceInput

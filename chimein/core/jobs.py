@@ -4,10 +4,29 @@ from collections.abc import Iterator, Mapping
 
 from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
+from chimein.core import schedules
 from chimein.core.commands import Outputs, RunJob, Stop
 from chimein.core.context import NO_ORIGINS, Context, Origins
-from chimein.core.events import Approval, ApprovalRequest, Delegation, Message, Outcome, Progress, Result
-from chimein.core.inputs import Approved, JobEnded, JobInput, JobPaused, JobProgressed
+from chimein.core.erasure import without_quotes
+from chimein.core.events import (
+    DELETED,
+    Approval,
+    ApprovalRequest,
+    Delegation,
+    Message,
+    Outcome,
+    Progress,
+    Result,
+)
+from chimein.core.inputs import (
+    Approved,
+    JobEnded,
+    JobInput,
+    JobPaused,
+    JobProgressed,
+    JobScheduled,
+    JobUnscheduled,
+)
 from chimein.errors import InputError
 
 CONVERSATION_LINES = 20
@@ -15,6 +34,7 @@ FRAMES = 8
 MAX_WAITING = 32
 # People must be shown the whole of what they approve, and will not read more than this.
 MAX_ACTION_CHARACTERS = 2000
+WITHDRAWN = "The request was deleted, so I have dropped it."
 
 
 class Jobs:
@@ -38,16 +58,16 @@ class Jobs:
     def start(self, job: Delegation, origins: Origins) -> Outputs:
         yield self._context.record(job, origins)
         self.origins[job.job] = origins
-        if (delegate := self._delegate(job)) and delegate.needs_approval:
+        if (delegate := self._delegate(job)) and delegate.needs_approval and delegate.serves(job.user):
             yield from self._ask_approval(job, job.question, None)
         else:
             yield from self._run(job)
 
-    def shareable(self, agent: str, asker: str, question: str) -> str | None:
+    def shareable(self, agent: str, person: str, question: str) -> str | None:
         """A running job for the same question, whose result can serve this asker too."""
         for run, _ in self._running.values():
             job = run.delegation
-            may_share = job.asker == asker or not run.delegate.is_personal
+            may_share = (job.user or job.asker) == person or not run.delegate.is_personal
             if job.agent == agent and may_share and _gist(job.question) == _gist(question):
                 return job.job
         return None
@@ -67,7 +87,16 @@ class Jobs:
             case JobPaused() if news.job in self._running:
                 run, _ = self._running.pop(news.job)
                 yield Stop(run)
-                yield from self._ask_approval(run.delegation, news.action, news.plan)
+                if context.state.jobs[news.job].question == DELETED:
+                    yield from self.end(news.job, "cancelled", WITHDRAWN)
+                else:
+                    yield from self._ask_approval(run.delegation, news.action, news.plan)
+            case JobScheduled() if (
+                self._is_wanted(news.job) and news.schedule.id not in context.state.schedules
+            ):
+                yield context.record(schedules.setting(context, news.schedule))
+            case JobUnscheduled() if self._is_wanted(news.job) and news.id in context.state.schedules:
+                yield context.record(schedules.ending(context, news.id))
 
     def refusal(self, job: str, by: str) -> InputError | None:
         """Why this person cannot approve this job now, if they cannot."""
@@ -94,6 +123,8 @@ class Jobs:
             return
         if running := self._running.pop(name, None):
             yield Stop(running[0])
+            if job.question == DELETED:
+                text = without_quotes(text, [running[0].delegation.question])
         status = state.status(name)
         if status.request and status.approved:
             text += " The earlier step that was approved has run."
@@ -113,6 +144,8 @@ class Jobs:
             for_bot=job.for_bot,
             also_for=tuple(dict.fromkeys(each for each in status.also_for if each != job.asker)),
             unapproved=status.request is not None,
+            user=job.user,
+            metadata=job.metadata,
         )
         yield self._context.record(result, self.origins.pop(name, NO_ORIGINS))
 
@@ -126,6 +159,15 @@ class Jobs:
             if request.expires <= now:
                 text = f"Nobody approved this in time, so I have not done it: {request.action}"
                 yield from self.end(request.job, "expired", text)
+
+    def drop_deleted(self) -> Outputs:
+        """End the jobs whose question was deleted. An action that has begun is left to finish."""
+        state = self._context.state
+        for job in [each for each in state.jobs.values() if each.question == DELETED]:
+            delegate, status = self._delegate(job), state.status(job.job)
+            is_acting = status.approved or (delegate is not None and delegate.side_effects)
+            if status.request or not (is_acting or status.also_for):
+                yield from self.end(job.job, "cancelled", WITHDRAWN)
 
     def recover(self) -> Outputs:
         """Deal with the jobs that were running when the room last stopped. Those that wait go on waiting."""
@@ -156,14 +198,17 @@ class Jobs:
                 for each in inbox
                 if isinstance(each, Message) and request.at <= each.at < request.expires
             )
-            if not any(each.speaker in request.approvers for each in replies):
+            if not any(map(request.may_be_answered_by, replies)):
                 yield request
+
+    def _is_wanted(self, job: str) -> bool:
+        return job in self._running and self._context.state.jobs[job].question != DELETED
 
     def _may_run_again(self, job: Delegation) -> bool:
         delegate = self._delegate(job)
         if delegate is None or delegate.needs_approval or self._context.state.status(job.job).approved:
             return False
-        return delegate.idempotent
+        return delegate.idempotent and job.question != DELETED
 
     def _delegate(self, job: Delegation) -> Delegate | None:
         agent = self._agents.get(job.agent)
@@ -171,7 +216,8 @@ class Jobs:
 
     def _ask_approval(self, job: Delegation, action: str, plan: str | None) -> Outputs:
         context = self._context
-        approvers = tuple(dict.fromkeys([*[job.asker] * (not job.for_bot), *context.settings.approvers]))
+        asker = [] if job.for_bot else [job.user or job.asker]
+        approvers = tuple(dict.fromkeys([*asker, *context.settings.approvers]))
         problems = {
             "That needs a person's approval, and nobody here can give it.": not any(approvers),
             "That is too long to show for approval.": len(action) > MAX_ACTION_CHARACTERS,
@@ -189,6 +235,7 @@ class Jobs:
             action=action,
             approvers=tuple(filter(None, approvers)),
             expires=context.now + context.settings.approval_timeout,
+            user=job.user,
             plan=plan,
         )
         # The sender waits until the request has been said, and not for the answer to it.
@@ -198,11 +245,24 @@ class Jobs:
         context, state = self._context, self._context.state
         if (delegate := self._delegate(job)) is None:
             yield from self.end(job.job, "declined", "No delegate suits this question.")
+        elif not delegate.serves(job.user):
+            yield from self.end(
+                job.job, "failed", f"You are not allowed to use {job.to}, so I have not asked it."
+            )
         elif len(self._running) >= context.settings.max_jobs:
             yield from self.end(job.job, "failed", "Too many jobs are running. Ask again later.")
         else:
             conversation = state.conversation(last=CONVERSATION_LINES)
-            run = RunJob(job, delegate, conversation, state.frames(last=FRAMES), approved_plan)
+            run = RunJob(
+                job,
+                delegate,
+                conversation,
+                state.frames(last=FRAMES),
+                approved_plan,
+                context.clock,
+                tuple(schedules.waiting(context)),
+                context.settings.max_schedules,
+            )
             self._running[job.job] = run, context.now + delegate.timeout
             yield run
 

@@ -1,6 +1,7 @@
 """What a turn will consist of: a request to the model, or words that need no model."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from chimein.actions import RESPONSE
@@ -10,9 +11,9 @@ from chimein.core.commands import Think
 from chimein.core.context import Context
 from chimein.core.cues.lasting import sets_style
 from chimein.core.cues.references import question_in
-from chimein.core.events import ApprovalRequest, Message, Result, Speech
+from chimein.core.events import ApprovalRequest, Message, Notice, Result, Speech
 from chimein.core.policy import AskDelegates, AskModel
-from chimein.core.prompt import Prompter, told_plainly
+from chimein.core.prompt import Prompter, told_plainly, with_note
 from chimein.engines.base import Priority, Request
 from chimein.prompts.escaping import defuse_markers
 
@@ -33,21 +34,23 @@ class Planner:
         how = f"Begin with {RESPONSE}" if by_markers else "Reply in your own words."
         note = f"[This is for you, and needs an answer. {how}]" if insist else ""
         facts = [item.fact for item in batch.items]
-        request = self._request(self._prompter.messages(facts, after, state.memory, cut, note), cut)
+        request = with_note(
+            self._request(self._prompter.messages(facts, after, state.memory, cut), cut), note
+        )
+        shows = self._context.settings.show_prompts
+        think = partial(Think, turn, room=self._context.room, agent=self._agent.name, show_prompts=shows)
         needs = lead.verdict.needs if isinstance(lead.verdict, AskModel) else None
         texts = [each.fact.text for each in batch.asked if isinstance(each.fact, Speech)]
         words = "\n".join(texts)
         look_up = (words, after) if after and words else None
         if by_markers:
-            return Think(
-                turn, replace(request, start=RESPONSE) if needs is None else request, needs, None, look_up
-            )
-        if not words:  # A result, a check-in or an image has no question to route.
-            return Think(turn, request, None)
-        question = question_in(state, self._agent, lead.fact.seq, lead.speaker, texts, lead.cue)
+            return think(replace(request, start=RESPONSE) if needs is None else request, needs, None, look_up)
+        if not words:  # A result, a notice, a check-in or an image has no question to route.
+            return think(request, None)
+        question = question_in(state, self._agent, lead.fact.seq, lead.speaker, lead.user, texts, lead.cue)
         if isinstance(lead.verdict, AskDelegates):
             question = replace(question, is_open=True)
-        return Think(turn, request, needs, question, look_up)
+        return think(request, needs, question, look_up)
 
     def prompt_ahead(self, upto: int, memory: tuple[str, ...]) -> Request:
         """How the next prompt will begin, once `memory` stands for everything up to `upto`."""
@@ -65,27 +68,37 @@ class Planner:
         requests = self._context.state.lasting_requests(self._context.state.seq)
         return not result.ok or (reads_well(result.text) and not any(map(sets_style, requests)))
 
-    def in_own_words(self, result: Result) -> str:
+    def in_own_words(self, result: Result | Notice) -> str:
+        if isinstance(result, Notice):
+            return defuse_markers(told_plainly(result))
         text = defuse_markers(readable(told_plainly(result))).strip() or f"{result.to} gave no answer."
         must_name = result.also_for or self._others_spoke_since(result)
         names = defuse_markers(" and ".join((result.asker, *result.also_for)))
         return f"{names}, {text}" if must_name else text
 
     def asking_approval(self, request: ApprovalRequest) -> str:
-        who = request.asker if request.asker in request.approvers else " or ".join(request.approvers)
+        who = (
+            request.asker
+            if (request.user or request.asker) in request.approvers
+            else self._approvers(request)
+        )
         action = defuse_markers(request.action)
         what = f"run {action}" if request.plan else f'hand this to {request.to}: "{action}"'
         return defuse_markers(f"{who}, I need a yes before I {what}. Shall I go ahead?")
 
     def naming_approvers(self, request: ApprovalRequest) -> str:
-        return defuse_markers(
-            f"Only {' or '.join(request.approvers)} can approve that, so I have not done it."
-        )
+        return defuse_markers(f"Only {self._approvers(request)} can approve that, so I have not done it.")
+
+    def _approvers(self, request: ApprovalRequest) -> str:
+        """By name where it is known, since a user id means little to people."""
+        people = [each for each in self._context.state.speech() if isinstance(each, Message)]
+        names = {request.user: request.asker} | {each.user: each.speaker for each in reversed(people)}
+        return " or ".join(names.get(each, each) for each in request.approvers)
 
     def _others_spoke_since(self, result: Result) -> bool:
         people = (each for each in self._context.state.speech() if isinstance(each, Message))
         return not self._attention.by_markers and any(
-            each.speaker != result.asker for each in islice(people, 1)
+            each.person != (result.user or result.asker) for each in islice(people, 1)
         )
 
     def _request(self, messages: list[dict[str, object]], cut: int) -> Request:

@@ -1,7 +1,9 @@
 """The conversation as one agent's model reads it. Only the runtime's own lines begin with a bracket."""
 
+import re
 from collections.abc import Sequence
-from datetime import date, datetime, tzinfo
+from dataclasses import replace
+from datetime import date
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
@@ -9,21 +11,37 @@ from operator import attrgetter
 from chimein.actions import DELEGATION, RESPONSE, SILENCE
 from chimein.agents.agent import Agent
 from chimein.agents.instructions import PromptLine, chat_message, preamble
+from chimein.agents.times import Clock
 from chimein.core.context import Context
-from chimein.core.events import ApprovalRequest, Delegation, Heard, Message, Quiet, Response, Result, Silence
+from chimein.core.events import (
+    Announcement,
+    ApprovalRequest,
+    Delegation,
+    Heard,
+    Message,
+    Notice,
+    Quiet,
+    Response,
+    Result,
+    Silence,
+)
+from chimein.core.names import Names
 from chimein.core.state import shorten
+from chimein.engines.base import Request
 from chimein.prompts.escaping import clip, defuse_markers, quote, quote_name
 from chimein.prompts.template import ChatMessage
 
 MAX_RESULT_CHARACTERS = 4000
+ALOUD = "You are speaking aloud, so use plain spoken sentences, with no lists, markdown, links or emoji."
 
 _ROLE, _FRAMES = attrgetter("role"), attrgetter("frames")
 
 
-def told_plainly(result: Result) -> str:
-    """What people and the model may know of a result. Format 1 stored the text of a crash."""
-    text = f"{result.to} stopped with an error." if result.outcome == "crashed" else result.text
-    return clip(text, MAX_RESULT_CHARACTERS)
+def told_plainly(news: Result | Notice) -> str:
+    """What people and the model may know of it. Format 1 stored the text of a crash."""
+    if isinstance(news, Result) and news.outcome == "crashed":
+        return f"{news.to} stopped with an error."
+    return clip(news.text, MAX_RESULT_CHARACTERS)
 
 
 class Prompter:
@@ -42,28 +60,34 @@ class Prompter:
         self._open: list[PromptLine] = []
         self._clock = ""
         """The last time that the prompt has given."""
+        self._names = Names()
 
     def messages(
-        self, new: Sequence[Heard], after: int, memory: Sequence[str], cut: int, note: str = ""
+        self, new: Sequence[Heard], after: int, memory: Sequence[str], cut: int
     ) -> list[ChatMessage]:
-        """The `memory` of all up to `cut`, the lines that follow `after`, the `new` facts, and a `note`."""
+        """The `memory` of all up to `cut`, the lines that follow `after`, and the `new` facts."""
         state, history = self._context.state, self._context.state.seats[self._agent.name].history
         self._today = self._time(self._context.now)[0]
-        if self._built_for != (wanted := (state.revision, after, cut, self._today)):
+        if self._built_for != (
+            wanted := (state.revision, after, cut, self._today, self._context.aloud, memory)
+        ):
             self._built_for = wanted
             self._begin([*memory, *state.lasting_requests(cut)], has_gap=after > cut)
         for seq in history[self._count :]:
             if seq > after:
                 self._add(state.recent[seq])
         self._count = len(history)
-        clock = self._clock
+        kept, self._names = (self._clock, self._names), self._names.copy()
         added = [line for fact in new if fact.seq > after and (line := self._line(fact, whole=True))]
-        self._clock = clock
+        self._clock, self._names = kept
         lines = _with_newest_frames([*self._open, *added], self._context.settings.max_frames)
-        return self._closed + _merged(lines + [PromptLine("user", note)] * bool(note))
+        return self._closed + _merged(lines)
 
     def _begin(self, notes: Sequence[str], *, has_gap: bool) -> None:
-        self._closed, opening = preamble(self._agent, self._by_markers, self._today)
+        rules = [self._context.state.configured.instructions, ALOUD * self._context.aloud]
+        room_rules = "\n".join(filter(None, rules))
+        self._closed, opening = preamble(self._agent, self._by_markers, self._today, room_rules)
+        self._names = Names()
         texts = [*opening, *(f"[Notes on the earlier conversation] {quote(note)}" for note in notes)]
         texts += ["[Some earlier lines are left out here.]"] * has_gap
         self._open, self._count, self._clock = [PromptLine("user", text) for text in texts], 0, ""
@@ -82,6 +106,8 @@ class Prompter:
     def _line(self, fact: Heard | Silence, *, whole: bool = False) -> PromptLine | None:
         """Unless `whole`, a huge message is shortened, since it would crowd out every later prompt."""
         match fact:
+            case Message(deleted=True) | Notice(text="") | Announcement():
+                return None
             case Message():
                 return self._message(fact, whole)
             case Silence():
@@ -93,6 +119,8 @@ class Prompter:
             case Quiet():
                 text = f"[Nobody has spoken for {fact.seconds:g} seconds. You may check in.]"
                 text += "" if self._by_markers else " [If there is nothing useful to say, write [silence].]"
+            case Notice():
+                text = f"[A notice that only you can see. Tell the chat.] {quote(told_plainly(fact))}"
             case ApprovalRequest():
                 text = f"[Not done, and waiting for approval: {quote(fact.action)}]"
             case Result():
@@ -102,7 +130,7 @@ class Prompter:
     def _message(self, message: Message, whole: bool) -> PromptLine:
         words = message.text if whole else shorten(message.text, self._context.state.longest_line)
         namesake = " (a person)" if message.speaker.casefold() == self._agent.name.casefold() else ""
-        text = f"{quote_name(message.speaker)}{namesake}: {quote(words)}" if words else ""
+        text = f"{quote_name(self._names.shown(message))}{namesake}: {quote(words)}" if words else ""
         if message.frame_time is not None:
             text = f"{text}\n<{message.frame_time:.1f} seconds>".lstrip()
         if not self._by_markers:
@@ -122,19 +150,37 @@ class Prompter:
         # A small model would copy the runtime's stock phrases, and ask for approval of what it cannot do.
         if isinstance(fact, Delegation):
             return PromptLine("user", f"[That went to {quote(fact.to or 'a helper')}.]")
+        if fact.notice and not fact.by_model:
+            return PromptLine("user", f"[You announced] {quote(clip(fact.text, MAX_RESULT_CHARACTERS))}")
         is_stock = not fact.by_model and not isinstance(self._context.state.recent.get(fact.upto), Result)
         if not fact.text or (is_stock and fact.asker):
             return None
         return PromptLine("assistant", f"{RESPONSE} {fact.text}" if self._by_markers else fact.text)
 
     def _time(self, at: float) -> tuple[date, str]:
-        return _day_and_clock((self._context.epoch + at) // 60, self._context.settings.zone)
+        context = self._context
+        return _day_and_clock((context.epoch + at) // 60, context.timezone)
 
 
 @lru_cache(maxsize=256)
-def _day_and_clock(minute: float, zone: tzinfo | None) -> tuple[date, str]:
-    time = datetime.fromtimestamp(minute * 60, zone)
+def _day_and_clock(minute: float, timezone: str | None) -> tuple[date, str]:
+    time = Clock(timezone=timezone).local(minute * 60)
     return time.date(), f"{time:%H:%M}"
+
+
+def with_note(request: Request, note: str) -> Request:
+    """A note for this turn alone goes just before the last line. The cached prompt before it still serves,
+    and a small model answers that line, where it would repeat a note that came last."""
+    if not note:
+        return request
+    *earlier, last = request.messages
+    if isinstance(content := last["content"], str):
+        # The later lines of a message are indented, so a line that is not begins a message.
+        start = max((found.end() for found in re.finditer(r"\n(?! )", content)), default=0)
+        content = f"{content[:start]}{note}\n{content[start:]}"
+    else:
+        content = [*content, {"type": "text", "text": note}]
+    return replace(request, messages=[*earlier, {**last, "content": content}])
 
 
 def _result_text(result: Result) -> str:

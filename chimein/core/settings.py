@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfoNotFoundError
 
+from chimein.agents.times import zone_named
 from chimein.core.cues import Weights
 from chimein.core.policy import POLICIES, Policy
 from chimein.core.speech.settings import VoiceSettings
@@ -34,6 +35,7 @@ class Settings:
     """Delegations in a row for one question. After that, the last result is read out."""
     max_agent_run: int = 4
     """Lines by agents since a person spoke, after which they stop answering agents and bots."""
+    max_schedules: int = 1000
     check_ins_per_hour: int = 3
     stale_after: float = 600.0
     """Seconds after which a question that met a restart or an outage is left unanswered."""
@@ -42,11 +44,13 @@ class Settings:
     max_wait: float = 60.0
     """Seconds after which a question that is stuck in a flood of others is given up."""
     approvers: Sequence[str] = ()
-    """The people who may approve anyone's action. An asker may always approve their own."""
+    """Who may approve anyone's action: user ids, or names where people have none."""
     approval_timeout: float = 900.0
     """Seconds after which an action that nobody has approved is dropped."""
     timezone: str | None = None
     """Such as "Europe/Lisbon", for the date and time that agents are told. By default, the machine's."""
+    show_prompts: bool = False
+    """Whether subscribers get a `prompt` event for each call to the model in a turn."""
     voice: VoiceSettings = field(default_factory=VoiceSettings)
 
     def __post_init__(self) -> None:
@@ -71,15 +75,11 @@ class Settings:
         if isinstance(self.approvers, str) or not all(isinstance(name, str) for name in self.approvers):
             raise InputError(f"approvers must be a list of names, not {self.approvers!r:.60}.")
         try:
-            _ = self.zone
+            zone_named(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, TypeError, OSError):
             raise InputError(
                 f'timezone must be a name such as "Europe/Lisbon", not {self.timezone!r:.60}.'
             ) from None
-
-    @property
-    def zone(self) -> ZoneInfo | None:
-        return None if self.timezone is None else ZoneInfo(self.timezone)
 
     @property
     def policy(self) -> Policy:

@@ -5,25 +5,31 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from operator import attrgetter
 
 from chimein.core import events
 from chimein.core.cues.lasting import is_lasting, most_worth_keeping
 from chimein.core.events import (
     Activity,
+    Bulletin,
     Delegation,
     Fact,
     Heard,
     JobStatus,
     Message,
     Response,
+    Scheduled,
     Silence,
     Speech,
+    Summons,
 )
 from chimein.core.settings import Settings
 
 # A line's markers and speaker label take about this many tokens.
 LINE_OVERHEAD = 6
+_DUE = attrgetter("due")
 NO_STATUS = JobStatus()
+NOT_CONFIGURED = events.Configured("", 0.0)
 
 
 def estimate_tokens(text: str) -> int:
@@ -33,6 +39,10 @@ def estimate_tokens(text: str) -> int:
 
 def speaker_of(speech: Speech) -> str:
     return speech.speaker if isinstance(speech, Message) else speech.agent
+
+
+def person_of(speech: Speech) -> str:
+    return speech.person if isinstance(speech, Message) else speech.agent
 
 
 def shorten(text: str, characters: int) -> str:
@@ -61,33 +71,44 @@ class State:
     """It holds only what has happened since the last summary, which keeps it bounded."""
 
     def __init__(self, agents: Sequence[str], settings: Settings, context: int) -> None:
-        self.seq = 0
         self.seats = {name: Seat() for name in agents}
-        self.recent: dict[int, Heard | Silence] = {}
-        """The facts that prompts are made of, by `seq`. Each text is held here and nowhere else."""
-        self.tokens: dict[int, int] = {}
-        """The estimated size of each of those."""
-        self.total_tokens = 0
         self.revision = 0
         """Goes up whenever an old line changes or leaves, so that what was derived from it is rebuilt."""
-        self.cut_off: set[int] = set()
-        self.jobs: dict[str, Delegation] = {}
-        self.statuses: dict[str, JobStatus] = {}
-        self.activity = Activity()
-        self.memory: tuple[str, ...] = ()
-        self.summarised_upto = 0
-        self.hidden_upto = 0
-        """Prompts leave out the lines up to here, whether or not their summary has come."""
-        self._older_requests: tuple[str, ...] = ()
-        self._recent_requests: list[int] = []
         self._run_ends_after = settings.stale_after
         self.longest_line = 2 * context  # In characters, so about two thirds of the context.
         self.history_tokens = min(settings.history_tokens, context // 2)
         # Images are priced so that a summary starts when a prompt has three quarters of `max_frames`.
         self._frame_tokens = 4 * self.history_tokens // (3 * max(settings.max_frames, 1))
+        self._empty()
+
+    def _empty(self) -> None:
+        self.seq = 0
+        self.seats.update({name: Seat() for name in self.seats})
+        self.recent: dict[int, Heard | Silence] = {}
+        """The facts that prompts are made of, by `seq`. Each text is held here and nowhere else."""
+        self.tokens: dict[int, int] = {}
+        """The estimated size of each of those."""
+        self.total_tokens = 0
+        self.cut_off: set[int] = set()
+        self.jobs: dict[str, Delegation] = {}
+        self.statuses: dict[str, JobStatus] = {}
+        self.activity = Activity()
+        self.schedules: dict[str, Scheduled] = {}
+        self.soonest: Scheduled | None = None
+        self.configured = NOT_CONFIGURED
+        self.memory: tuple[str, ...] = ()
+        self.memory_is_stale = False
+        """Whether a line that the memory stands for has since been edited or deleted."""
+        self.summarised_upto = 0
+        self.hidden_upto = 0
+        """Prompts leave out the lines up to here, whether or not their summary has come."""
+        self._older_requests: tuple[str, ...] = ()
+        self._recent_requests: list[int] = []
 
     def replay(self, facts: Iterable[Fact]) -> None:
-        """An agent that is new to the room does not answer again what those before it dealt with."""
+        """Start afresh. An agent that is new to the room does not answer what those before it dealt with."""
+        self._empty()
+        self.revision += 1
         newcomers, upto = set(self.seats), 0
         for fact in facts:
             self.apply(fact)
@@ -130,6 +151,17 @@ class State:
                 self._hide(fact.upto)
             case events.Summary():
                 self._forget(fact)
+            case events.Notice() | events.Announcement():
+                self._give_turn(fact)
+                if schedule := self.schedules.get(fact.schedule or ""):
+                    self._set_schedule(schedule.id, replace(schedule, fired=True))
+            case Scheduled() | events.Unscheduled():
+                self._set_schedule(fact.id, fact if isinstance(fact, Scheduled) else None)
+            case events.Configured():
+                self.configured = fact
+                self.revision += 1
+            case events.Edited():
+                self._edit(fact)
 
     # Views
 
@@ -161,13 +193,21 @@ class State:
     def status(self, job: str) -> JobStatus:
         return self.statuses.get(job, NO_STATUS)
 
+    def copies_of(self, id: str) -> list[Message]:
+        """A recent message. It is there twice if an edit has put it to an agent again."""
+        return [each for each in self.recent.values() if isinstance(each, Message) and each.id == id]
+
+    def waiting_bulletins(self) -> list[Bulletin]:
+        waiting = (self.recent[seq] for seat in self.seats.values() for seq in seat.inbox)
+        return [each for each in waiting if isinstance(each, Bulletin)]
+
     # Changes
 
     def _keep(self, fact: Heard | Silence) -> None:
         text = getattr(fact, "text", "")[: self.longest_line] + getattr(fact, "question", "")
         tokens = estimate_tokens(text) + self._frame_tokens * len(getattr(fact, "frames", ()))
+        self.total_tokens += tokens - self.tokens.get(fact.seq, 0)
         self.recent[fact.seq], self.tokens[fact.seq] = fact, tokens
-        self.total_tokens += tokens
 
     def _spoken(self, fact: Speech) -> None:
         activity, is_message = self.activity, isinstance(fact, Message)
@@ -175,19 +215,42 @@ class State:
             activity.agent_run = 0
         activity.last_spoken_at = fact.at
         if isinstance(fact, Message):
-            if fact.text and not activity.group_since:
-                activity.first_speaker = activity.first_speaker or fact.speaker.casefold()
-                activity.group_since = fact.seq if fact.speaker.casefold() != activity.first_speaker else 0
+            if (fact.text or fact.deleted) and not activity.group_since:
+                person = fact.user or fact.speaker.casefold()
+                activity.first_speaker = activity.first_speaker or person
+                activity.group_since = fact.seq if person != activity.first_speaker else 0
             if not fact.bot:
                 activity.agent_run, activity.checked_in = 0, ()
-        else:
+        elif not (isinstance(fact, Response) and fact.notice):
             activity.agent_run += 1
         self._keep(fact)
         for name, seat in self.seats.items():
             if is_message or (fact.text and name != speaker_of(fact)):
                 seat.inbox.append(fact.seq)
 
-    def _give_turn(self, fact: events.Result | events.ApprovalRequest | events.Quiet) -> None:
+    def _edit(self, edit: events.Edited) -> None:
+        self.revision += 1
+        self.memory_is_stale |= edit.of <= self.summarised_upto
+        if (old := f"{edit.speaker}: {edit.request}") in self._older_requests:
+            kept = [each for each in self._older_requests if each != old]
+            self._older_requests = (*kept, *[f"{edit.speaker}: {edit.text}"] * is_lasting(edit.text))
+        if not is_lasting(edit.text):
+            self._recent_requests = [seq for seq in self._recent_requests if seq != edit.of]
+        for message in self.copies_of(edit.id):
+            self._keep(edit.applied_to(message))
+        if seats := [self.seats[name] for name in edit.calls if name in self.seats]:
+            self._keep(edit.as_message())
+            for seat in seats:
+                seat.inbox.append(edit.seq)
+
+    def _set_schedule(self, id: str, schedule: Scheduled | None) -> None:
+        if schedule:
+            self.schedules[id] = schedule
+        else:
+            self.schedules.pop(id, None)
+        self.soonest = min(self.schedules.values(), key=_DUE, default=None)
+
+    def _give_turn(self, fact: Summons) -> None:
         self._keep(fact)
         if seat := self.seats.get(fact.agent):
             seat.inbox.append(fact.seq)
@@ -265,6 +328,9 @@ class State:
         self._recent_requests = [seq for seq in self._recent_requests if seq > upto]
         self.jobs = {delegation.job: delegation for delegation in summary.running}
         self.statuses = dict(summary.statuses)
+        self.schedules = {each.id: each for each in summary.schedules}
+        self.soonest = min(summary.schedules, key=_DUE, default=None)
+        self.configured, self.memory_is_stale = summary.configured or NOT_CONFIGURED, summary.stale
         self.activity = replace(summary.activity or self.activity)
         self.recent = {seq: fact for seq, fact in self.recent.items() if seq > upto}
         self.tokens = {seq: self.tokens[seq] for seq in self.recent}

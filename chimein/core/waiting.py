@@ -1,13 +1,13 @@
 """Questions that cannot be answered yet, because the model is unavailable or too many are ahead of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from chimein.core.attention import FLOOD, Attention
-from chimein.core.commands import Outputs
+from chimein.core.commands import Outputs, Review
 from chimein.core.context import Context
 from chimein.core.cues.reader import Item
 from chimein.core.events import Delayed, Error, Speech
-from chimein.core.inputs import Unavailable
+from chimein.core.inputs import Reviewed, Unavailable
 from chimein.prompts.escaping import defuse_markers
 
 NOTICE = "I can't reach my model just now. I'll answer when it's back."
@@ -15,7 +15,7 @@ FIRST_RETRY, LONGEST_RETRY = 1.0, 8.0
 
 
 class Waiting:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, turns: Iterator[int]) -> None:
         self.retry_at: float | None = None
         """When to try the model again, during an outage."""
         self._context = context
@@ -24,6 +24,9 @@ class Waiting:
         self._seen: dict[str, int] = {}
         """For each agent, how far the askers in its inbox have been told of this outage."""
         self._recovered_at = -float("inf")
+        self._turns = turns
+        self.in_review: dict[int, tuple[str, str, int]] = {}
+        """By turn, the agent, asker and question of each `NOTICE` that a reviewer has yet to pass."""
 
     @property
     def paused(self) -> bool:
@@ -50,11 +53,11 @@ class Waiting:
             for item in unseen:
                 if _is_question(item) and item.speaker not in attention.seat.told_of_delay:
                     text = f"{defuse_markers(item.speaker)}, {NOTICE}"
-                    yield context.record(
-                        Delayed(
-                            *context.stamp(), agent=name, asker=item.speaker, upto=item.fact.seq, text=text
-                        )
-                    )
+                    if attention.agent.review is None:
+                        yield from self._tell(name, item.speaker, item.fact.seq, text)
+                    else:
+                        self.in_review[turn := next(self._turns)] = name, item.speaker, item.fact.seq
+                        yield Review(turn, attention.agent, text)
         elif self.retry_at is None and len(inbox := attention.seat.inbox) > FLOOD:
             began = max(context.state.recent[inbox[0]].at, self._recovered_at, context.opened_at or 0)
             if context.now - began > context.settings.max_wait:
@@ -63,6 +66,14 @@ class Waiting:
                 cause = "Too many questions were waiting, so this one was not answered. Ask again."
                 if len(questions) > FLOOD:
                     yield from self._give_up(attention, surplus, context.settings.max_wait, cause)
+
+    def reviewed(self, verdict: Reviewed) -> Outputs:
+        return self._tell(*self.in_review.pop(verdict.turn), verdict.text)
+
+    def _tell(self, agent: str, asker: str, seq: int, text: str) -> Outputs:
+        context, seat = self._context, self._context.state.seats[agent]
+        if text and seq > seat.cursor and asker not in seat.told_of_delay and self.retry_at is not None:
+            yield context.record(Delayed(*context.stamp(), agent=agent, asker=asker, upto=seq, text=text))
 
     def _give_up(self, attention: Attention, items: Iterable[Item], after: float, cause: str) -> Outputs:
         """One error to each asker. Results and answers to requests for approval are never given up."""

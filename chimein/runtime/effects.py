@@ -1,10 +1,10 @@
 """Carrying out the core's commands. However the work fails, the core gets an input that says so."""
 
 import math
-import re
 import threading
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
@@ -14,13 +14,14 @@ from chimein import parsers
 from chimein.actions import RESPONSE, SILENCE
 from chimein.agents import Agent, Job, triage
 from chimein.agents.agent import well_formed
-from chimein.agents.calling import ask
+from chimein.agents.calling import ask, call
 from chimein.agents.honesty import Caution, checked
 from chimein.agents.question import Question
 from chimein.agents.routing import choose_delegate, warm_router
 from chimein.core import inputs
-from chimein.core.commands import Route, RunJob, Think
-from chimein.core.events import Message, Outcome
+from chimein.core.commands import Review, Route, RunJob, Think
+from chimein.core.events import Message, Outcome, Tokens
+from chimein.core.prompt import with_note
 from chimein.engines import Emit, Engine, Request
 from chimein.errors import (
     ApprovalNeededError,
@@ -32,27 +33,46 @@ from chimein.errors import (
     first_cause,
 )
 from chimein.log import log
-from chimein.prompts.escaping import quote, quote_name
+from chimein.prompts.escaping import defuse_markers, quote, quote_name
+from chimein.prompts.template import ChatMessage
+from chimein.runtime import tracing
+from chimein.runtime.job_schedules import JobSchedules
 
 Post = Callable[[inputs.Input], None]
 LookUp = Callable[[str, int], Awaitable[Sequence[Message]]]
 
 NOT_FOR_AGENT = "it reads as meant for someone else"
 MAX_ANSWER_CHARACTERS = 1_000_000
+REVIEW_SECONDS = 30.0
 
 
-async def think(engine: Engine, work: Think, post: Post, look_up: LookUp | None = None) -> None:
+async def think(engine: Engine, work: Think, send: Post, look_up: LookUp | None = None) -> None:
+    reported = Tokens()
+
+    def show(messages: Sequence[ChatMessage], text: str) -> None:
+        send(inputs.Prompted(work.turn, tuple(map(dict, messages)), text))
+
+    def post(news: inputs.Input) -> None:
+        """Any input may end the turn, so the tokens go ahead of it."""
+        nonlocal reported
+        if (tokens := watched.tokens) != reported:
+            send(inputs.Spent(work.turn, tokens - reported))
+            reported = tokens
+        send(news)
+
     def relay(event: parsers.Event) -> None:
         engine.usage.last_error = None
         if isinstance(event, parsers.Content | parsers.Reasoning):
             post(inputs.Generated(work.turn, well_formed(event.text), isinstance(event, parsers.Reasoning)))
 
+    watched = tracing.Watched(engine, work.room, show if work.show_prompts else None)
     try:
-        if work.question:
-            await _take_routed_turn(engine, work, work.question, post, relay, look_up)
-        elif request := await _score_markers(engine, work, post):
-            request = _with_note(request, _recalled(await _old_lines(work, look_up)))
-            post(inputs.Finished(work.turn, await engine.generate(request, relay)))
+        with tracing.turn_span(work.agent, watched):
+            if work.question:
+                await _take_routed_turn(watched, work, work.question, post, relay, look_up)
+            elif request := await _score_markers(watched, work, post):
+                request = with_note(request, _recalled(await _old_lines(work, look_up)))
+                post(inputs.Finished(work.turn, await watched.generate(request, relay)))
     except Exception as raised:
         error, text = first_cause(raised), well_formed(cause_of(raised))
         if isinstance(error, ContextOverflowError):  # The engine itself is well.
@@ -85,7 +105,7 @@ async def _take_routed_turn(
     elif not is_asked:
         post(inputs.Passed(work.turn, "a question to the room that no delegate covers"))
     else:
-        request = _with_note(work.request, "\n".join(filter(None, [_recalled(old), plan.caution.hint])))
+        request = with_note(work.request, "\n".join(filter(None, [_recalled(old), plan.caution.hint])))
         post(inputs.Finished(work.turn, await _write_with(plan.caution, engine, request, relay)))
 
 
@@ -130,21 +150,6 @@ def _recalled(old: Sequence[Message]) -> str:
     )
 
 
-def _with_note(request: Request, note: str) -> Request:
-    """A note for this turn alone goes just before the last line. The cached prompt before it still serves,
-    and a small model answers that line, where it would repeat a note that came last."""
-    if not note:
-        return request
-    *earlier, last = request.messages
-    if isinstance(content := last["content"], str):
-        # The later lines of a message are indented, so a line that is not begins a message.
-        start = max((found.end() for found in re.finditer(r"\n(?! )", content)), default=0)
-        content = f"{content[:start]}{note}\n{content[start:]}"
-    else:
-        content = [*content, {"type": "text", "text": note}]
-    return replace(request, messages=[*earlier, {**last, "content": content}])
-
-
 async def route(work: Route, post: Post) -> None:
     try:
         post(inputs.Routed(work.turn, await choose_delegate(work.agent, work.question), work.question))
@@ -153,15 +158,37 @@ async def route(work: Route, post: Post) -> None:
         post(inputs.Failed(work.turn, f"Could not choose a delegate. {well_formed(cause_of(error))}"))
 
 
+async def review(work: Review, post: Post) -> None:
+    """Only True or text lets anything be said, so a reviewer that forgets to answer blocks the reply."""
+    assert work.agent.review is not None
+    try:
+        with anyio.fail_after(REVIEW_SECONDS):
+            verdict = await call("review", partial(work.agent.review, work.text))
+        if not isinstance(verdict, str | bool | None):
+            raise TypeError("A review returns True, False or text.")
+    except (Exception, SystemExit) as error:
+        log_fault("review_failed", error, agent=work.agent.name)
+        # Even our own errors could quote the reply here.
+        cause = f"The review raised {type(first_cause(error)).__name__}, so nothing was said."
+        post(inputs.Reviewed(work.turn, "", cause))
+        return
+    if verdict is True or verdict == work.text:
+        post(inputs.Reviewed(work.turn, work.text))
+    else:
+        post(inputs.Reviewed(work.turn, defuse_markers(well_formed(verdict or "")).strip()))
+
+
 async def run_job(engine: Engine, work: RunJob, post: Post) -> None:
     started, loop, loop_thread = work.delegation, anyio.lowlevel.current_token(), threading.get_ident()
 
-    def progress(text: str) -> None:
-        report = partial(post, inputs.JobProgressed(started.job, well_formed(str(text))))
+    def post_from_any_thread(news: inputs.Input) -> None:
         if threading.get_ident() == loop_thread:
-            report()
+            post(news)
         else:
-            anyio.from_thread.run_sync(report, token=loop)
+            anyio.from_thread.run_sync(post, news, token=loop)
+
+    def progress(text: str) -> None:
+        post_from_any_thread(inputs.JobProgressed(started.job, well_formed(str(text))))
 
     job = Job(
         started.job,
@@ -172,11 +199,19 @@ async def run_job(engine: Engine, work: RunJob, post: Post) -> None:
         progress,
         work.frames,
         work.approved_plan,
+        started.user,
+        deepcopy(started.metadata),
+        work.clock.local(work.clock.now),
+        JobSchedules(work, post_from_any_thread),
     )
     outcome: Outcome = "answered"
     media: tuple[str, ...] = ()
     try:
-        answer = await ask(work.delegate, started.question, job)
+        with tracing.job_span(started) as opened:
+            job = replace(job, engine=tracing.Watched(engine, started.room)) if opened.is_recording() else job
+            answer = await ask(work.delegate, started.question, job)
+            if tracing.captures_content(opened):
+                opened.set_attribute("gen_ai.tool.call.result", str(answer.text))
         text, media = str(answer.text), tuple(well_formed(str(item)) for item in answer.media)
         if len(text) > MAX_ANSWER_CHARACTERS:
             raise DelegateError(f"The answer was longer than {MAX_ANSWER_CHARACTERS:,} characters.")

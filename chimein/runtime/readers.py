@@ -1,9 +1,9 @@
 """Who is reading a room's events."""
 
-from collections.abc import Callable
-from weakref import ref
+from collections.abc import Callable, Sequence
+from weakref import WeakSet, ref
 
-from chimein.core.events import Event
+from chimein.core.events import Event, Fact
 from chimein.runtime.replay import SharedPages
 from chimein.runtime.subscription import Subscription
 
@@ -11,10 +11,12 @@ from chimein.runtime.subscription import Subscription
 class Readers:
     """They are held weakly, so that a reader whom nobody holds costs nothing."""
 
-    __slots__ = ("_following", "_pages")
+    __slots__ = ("_ended", "_following", "_pages")
 
     def __init__(self) -> None:
         self._following: dict[ref[Subscription], int] = {}
+        self._ended: WeakSet[Subscription] | None = None
+        """They get no more events, but may not have read those that they have."""
         self._pages: SharedPages | None = None
 
     def add(self, reader: Subscription, following: int = 0) -> None:
@@ -36,6 +38,15 @@ class Readers:
             if seq and seq not in unsettled and (reader := held()):
                 reader.end()
                 del self._following[held]
+                self._ended = WeakSet() if self._ended is None else self._ended
+                self._ended.add(reader)
+
+    def rewrite(self, facts: Sequence[Fact]) -> None:
+        """Nobody gets the old form of these facts from a buffer or a page."""
+        self._pages, by_seq = None, {fact.seq: fact for fact in facts}
+        for reader in [*(held() for held in self._following.copy()), *(self._ended or ())]:
+            if reader:
+                reader.rewrite(by_seq)
 
     def end_all(self, error: Exception | None) -> None:
         for held in self._following.copy():

@@ -1,5 +1,6 @@
 """Reading a room's stored events for its subscribers, so that many of them cost little more than one."""
 
+from collections.abc import AsyncIterator
 from weakref import WeakValueDictionary
 
 import anyio
@@ -8,6 +9,14 @@ from chimein.core.events import Fact
 from chimein.stores import PAGE, Store
 
 REPLAY_BYTES = 128_000
+
+
+async def read_all(store: Store, room: str, after: int = 0) -> AsyncIterator[Fact]:
+    """To the end of the room, a page at a time."""
+    while page := await store.read(room, after):
+        for fact in page:
+            yield fact
+        after = page[-1].seq
 
 
 class Page(list[Fact]):

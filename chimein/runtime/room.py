@@ -1,50 +1,29 @@
-"""A live room: the actor that owns a core, stores its facts and runs its effects."""
+"""A live room, as programs use it. Its actor does the work."""
 
-import time
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping, Sequence
 from typing import Any
 
-import anyio
 from anyio.abc import TaskGroup
 
-from chimein.agents import Agent, keep_open
-from chimein.core.commands import Command, LogFault, Prefill, Route, RunJob, Stop, Summarise, Think, Warm
+from chimein.agents import Agent
+from chimein.agents.agent import check_name, checked_text
+from chimein.agents.times import Duration, Moment
+from chimein.core import requests
 from chimein.core.core import Core
-from chimein.core.events import Error, Event, Fact, Message, Summary
-from chimein.core.inputs import Approved, Input, JobEnded, Summarised
+from chimein.core.events import ApprovalRequest, Configured, Delegation, Message, Scheduled
+from chimein.core.inputs import Approved, JobEnded
 from chimein.core.speech.inputs import LineClosed, VoiceInput, supersedes
 from chimein.engines import Engine
-from chimein.errors import (
-    ChimeinError,
-    RoomBusyError,
-    RoomClosedError,
-    SecondWriterError,
-    StoreError,
-    cause_of,
-)
-from chimein.runtime import effects, memory
-from chimein.runtime.messages import new_message
-from chimein.runtime.readers import Readers
-from chimein.runtime.recall import Recall
+from chimein.errors import NotFoundError, RoomBusyError
+from chimein.runtime import effects
+from chimein.runtime.actor import Actor, MakeRequest, Post
+from chimein.runtime.messages import MAX_MESSAGE_CHARACTERS, checked_mentions, new_message
 from chimein.runtime.subscription import Subscription
 from chimein.stores import Store
 
 MAX_WAITING_MESSAGES = 1000
 MAX_WAITING_CHARACTERS = 32_000_000
-STORE_RETRY_SECONDS = 1.0
-
-
-@dataclass(slots=True)
-class _Post:
-    """A message on its way to the journal, and its sender's wait."""
-
-    message: Message
-    may_be_stored: bool
-    reader: Subscription
-    done: anyio.Event = field(default_factory=anyio.Event)
-    error: ChimeinError | None = None
+_UNCHANGED: Any = object()
 
 
 class _Stored:
@@ -58,7 +37,7 @@ class _Stored:
 
 
 class Room:
-    """Get one from `Runtime.room`."""
+    """Get one from `Runtime.room`. Each call that changes it returns once the change is stored."""
 
     def __init__(
         self,
@@ -70,25 +49,10 @@ class Room:
         on_end: Callable[[], None],
     ) -> None:
         self.name = name
+        self.engine = engine
         self._core = core
-        self._engine = engine
         self._journal = journal
-        self._tasks = tasks
-        self._on_end = on_end
-        self._published = 0
-        self._posts: list[_Post] = []
-        # Bounded by their sources: one turn's token limit, the cap on jobs, and the check in `signal`.
-        self._inputs: list[Input] = []
-        self._unsaved: list[Event | Command] = []
-        self._work: dict[int | str, anyio.CancelScope] = {}
-        self._readers = Readers()
-        self._recall = Recall(journal, name)
-        self._wake = anyio.Event()
-        self._stepped: anyio.Event | None = None
-        self._settled = False
-        self._store_error: StoreError | None = None
-        self._refusal: ChimeinError | None = None
-        self._ended = anyio.Event()
+        self._actor = Actor(name, core, engine, journal, tasks, on_end)
 
     @property
     def agents(self) -> list[Agent]:
@@ -97,21 +61,37 @@ class Room:
     @property
     def drafts_cheaply(self) -> bool:
         """Whether its engine keeps a prompt's cache, and charges nothing for a request that is dropped."""
-        return self._engine.keeps_cache
+        return self.engine.keeps_cache
 
     @property
     def closed(self) -> bool:
-        return self._refusal is not None
+        return self._actor.refusal is not None
 
     @property
     def backlog(self) -> int:
         """How many messages are waiting for a turn."""
-        return len(self._posts) + self._core.backlog
+        return len(self._actor.posts) + self._core.backlog
 
     @property
     def idle(self) -> bool:
         """Whether no turn or job is waiting or under way."""
-        return self._settled
+        return self._actor.is_settled
+
+    @property
+    def thinking(self) -> tuple[str, ...]:
+        """The agents that will soon speak: they are answering someone, or have a job running."""
+        return self._core.thinking
+
+    @property
+    def jobs(self) -> list[tuple[Delegation, ApprovalRequest | None]]:
+        """The open jobs, each with the approval that it is waiting for, if any."""
+        return self._core.jobs
+
+    @property
+    def configuration(self) -> Configured:
+        return self._core.configured
+
+    # Messages
 
     async def say(
         self,
@@ -119,323 +99,214 @@ class Room:
         text: str,
         *,
         id: str | None = None,
+        user: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         bot: bool = False,
         reply_to: str | None = None,
         mentions: Sequence[str] = (),
         frames: Sequence[str] = (),
         frame_time: float | None = None,
+        backlog: bool = False,
+        at: float | None = None,
         reasoning: bool = False,
     ) -> Subscription:
         """Store a message, and return the room's events from it on, until its turns and jobs have settled.
 
         The room acts whether or not the events are read. An `id` that is already stored changes nothing,
         and gives no events. `reply_to` and `mentions` are speakers' names, and `frames` are data URIs.
+        A `backlog` message was said earlier, at the Unix time `at`, and is read but never answered.
         """
-        if self._refusal:
-            raise self._refusal
-        if self.backlog >= MAX_WAITING_MESSAGES:
-            raise RoomBusyError(
-                f"{MAX_WAITING_MESSAGES} messages are waiting in {self.name!r}. Try again later."
-            )
+        self._check_room_for_more()
         message = new_message(
             self.name,
             speaker,
             text,
             id=id,
+            user=user,
+            metadata=metadata,
             bot=bot,
             reply_to=reply_to,
             mentions=mentions,
             frames=frames,
             frame_time=frame_time,
+            backlog=backlog,
+            at=at,
         )
         # A thousand small messages cannot pass the limit, so only large ones are worth adding up.
         if message.size > MAX_WAITING_CHARACTERS // MAX_WAITING_MESSAGES:
-            waiting = self._core.backlog_characters + sum(post.message.size for post in self._posts)
-            if waiting + message.size > MAX_WAITING_CHARACTERS:
+            posted = sum(post.what.size for post in self._actor.posts if isinstance(post.what, Message))
+            if self._core.backlog_characters + posted + message.size > MAX_WAITING_CHARACTERS:
                 raise RoomBusyError(f"Too many large messages are waiting in {self.name!r}. Try again later.")
-        reader = Subscription(self._journal, self.name, after=0, head=0, reasoning=reasoning)
-        self._posts.append(post := _Post(message, id is not None, reader))
-        self._nudge()
-        await post.done.wait()
-        if post.error:
-            raise post.error
-        return reader
+        return await self._follow(message, may_be_stored=id is not None, reasoning=reasoning)
 
-    def events(self, after: int | None = None, *, reasoning: bool = False) -> Subscription:
-        """Every event from now, or from after a `seq`, until the room closes."""
-        after = self._published if after is None else after
-        reader = Subscription(
-            self._journal, self.name, after=after, head=self._published, reasoning=reasoning
-        )
-        self._readers.add(reader)
-        if self._ended.is_set():
-            reader.end()
-        return reader
+    async def message(self, id: str) -> Message:
+        """A message as it now reads."""
+        check_name("A message's id", id)
+        found = self._core.recent_message(id) or await self._actor.recall.find(id)
+        if found is None or found.deleted:
+            raise NotFoundError(f"The room {self.name!r} has no message {id!r}.")
+        return found
+
+    async def edit(self, id: str, text: str, *, mentions: Sequence[str] | None = None) -> Subscription:
+        """Change a message's text. An agent that had passed it over answers if the new text calls it."""
+        self._check_room_for_more()
+        text = checked_text("A message", text, MAX_MESSAGE_CHARACTERS)
+        chosen = None if mentions is None else checked_mentions(mentions)
+
+        async def request() -> requests.Edit | None:
+            old = await self.message(id)
+            is_same = old.text == text and chosen in (None, old.mentions)
+            return None if is_same else requests.Edit(old, text, chosen)
+
+        return await self._follow(request)
+
+    async def delete(self, id: str) -> None:
+        """Remove a message's words from the store and from all that was made of them."""
+
+        async def request() -> requests.Delete:
+            return requests.Delete(await self.message(id))
+
+        await self._actor.submit(Post(request))
+
+    # Speaking unasked
+
+    async def notify(self, text: str, *, agent: str | None = None) -> Subscription:
+        """Tell an agent, by default the first, that something has happened. It passes that on."""
+        self._check_room_for_more()
+        return await self._follow(_ready(requests.Notify(text, agent)))
+
+    async def announce(self, text: str, *, agent: str | None = None) -> Subscription:
+        """Have an agent say exactly this."""
+        self._check_room_for_more()
+        return await self._follow(_ready(requests.Notify(text, agent, exact=True)))
+
+    async def schedule(
+        self,
+        text: str,
+        *,
+        after: Duration | None = None,
+        at: Moment | None = None,
+        every: Duration | str | None = None,
+        exact: bool = False,
+        agent: str | None = None,
+    ) -> Scheduled:
+        """Set a notice for later or, if `exact`, an announcement.
+
+        `every` is seconds, or a rule such as "weekday at 9". It, and an `at` with no zone, go by the room's.
+        """
+        fact: Scheduled = await self._request(requests.Schedule(text, after, at, every, exact, agent))
+        return fact
+
+    def schedules(self) -> list[Scheduled]:
+        """Those that are waiting, soonest first."""
+        return self._core.schedules
+
+    async def unschedule(self, id: str) -> None:
+        check_name("A schedule's id", id)
+        await self._request(requests.Unschedule(id))
+
+    async def configure(
+        self,
+        *,
+        instructions: str | None = _UNCHANGED,
+        talkativeness: float | None = _UNCHANGED,
+        timezone: str | None = _UNCHANGED,
+    ) -> Configured:
+        """Store the room's own settings. One that is left out stays as it is, and None clears one."""
+        given = {"instructions": instructions, "talkativeness": talkativeness, "timezone": timezone}
+        changes = {name: value for name, value in given.items() if value is not _UNCHANGED}
+        fact: Configured = await self._request(requests.Configure(changes))
+        return fact
+
+    # Jobs
 
     def approve(self, job: str, *, by: str) -> Awaitable[None]:
-        """Let a waiting job run, as if the person `by` had said yes. Await it to know that this is stored."""
+        """Let a waiting job run, as if `by` had said yes. Await it to know that this is stored.
+
+        `by` is a user id, or the name of someone who has none.
+        """
         return self._answer_request(Approved(job, by), by)
 
     def refuse(self, job: str, *, by: str) -> Awaitable[None]:
         """The same for a no. Unlike `cancel`, it checks that the job is waiting and that `by` may answer."""
         return self._answer_request(JobEnded.cancelled(job), by)
 
-    def _answer_request(self, answer: Approved | JobEnded, by: str) -> Awaitable[None]:
-        if self._refusal:
-            raise self._refusal
-        self._core.check_approver(answer.job, by)
-        self._post(answer)
-        return _Stored(self._inputs_stored)
-
     def cancel(self, job: str) -> None:
         """End a job as cancelled, unless it has ended already."""
-        self._post(JobEnded.cancelled(job))
+        self._actor.tell(JobEnded.cancelled(job))
+
+    # The room as a whole
+
+    def events(self, after: int | None = None, *, reasoning: bool = False) -> Subscription:
+        """Every event from now, or from after a `seq`, until the room closes."""
+        head = self._actor.published
+        after = head if after is None else after
+        reader = Subscription(self._journal, self.name, after=after, head=head, reasoning=reasoning)
+        self._actor.readers.add(reader)
+        if self._actor.ended.is_set():
+            reader.end()
+        return reader
 
     def signal(self, signal: VoiceInput) -> None:
         """Take an input that a `chimein.voice.Line` has checked. A line can always be closed."""
+        inputs = self._actor.inputs
         if not isinstance(signal, LineClosed):
-            if self._refusal:
-                raise self._refusal
-            if self._inputs and supersedes(signal, self._inputs[-1]):
-                self._inputs.pop()
-            elif max(self.backlog, len(self._inputs) // 10) >= MAX_WAITING_MESSAGES:
+            if self._actor.refusal:
+                raise self._actor.refusal
+            if inputs and supersedes(signal, inputs[-1]):
+                inputs.pop()
+            elif max(self.backlog, len(inputs) // 10) >= MAX_WAITING_MESSAGES:
                 raise RoomBusyError(f"Speech is arriving faster than {self.name!r} can take it.")
-        self._post(signal)
+        self._actor.tell(signal)
 
     async def settled(self) -> None:
         """Wait until no turn or job is waiting or under way."""
-        while not self._settled and not self._ended.is_set():
-            await self._next_step()
-
-    async def _next_step(self) -> None:
-        self._stepped = self._stepped or anyio.Event()
-        await self._stepped.wait()
-
-    async def _inputs_stored(self) -> None:
-        while (self._inputs or self._unsaved) and not self._ended.is_set():
-            await self._next_step()
-            if self._store_error:
-                raise self._store_error
+        while not self.idle and not self._actor.ended.is_set():
+            await self._actor.next_step()
 
     async def warm(self) -> None:
         """Read the agents' prompts and load their routers now, so that the first answer comes sooner."""
-        await self._read_ahead()
+        await self._actor.work.read_ahead()
         for agent in self.agents:
-            await effects.prepare_triage(self._engine, agent, by_markers=self._core.by_markers[agent.name])
+            await effects.prepare_triage(self.engine, agent, by_markers=self._core.by_markers[agent.name])
 
-    async def _read_ahead(self, summarised: Summarised | None = None) -> None:
-        for agent in self.agents:
-            await effects.warm(self._engine, self._core.prompt_ahead(agent.name, summarised))
+    async def start(self) -> None:
+        await self._actor.start()
 
     async def aclose(self) -> None:
         """Store what is in hand, and stop. The room can be opened again."""
-        self._refusal = self._refusal or RoomClosedError(f"The room {self.name!r} is closed.")
-        self._nudge()
-        await self._ended.wait()
+        await self._actor.stop()
 
-    # The actor
+    def _check_room_for_more(self) -> None:
+        if self._actor.refusal:
+            raise self._actor.refusal
+        if self.backlog >= MAX_WAITING_MESSAGES:
+            raise RoomBusyError(
+                f"{MAX_WAITING_MESSAGES} messages are waiting in {self.name!r}. Try again later."
+            )
 
-    async def start(self) -> None:
-        facts = await self._journal.read_recent(self.name)
-        self._published = facts[-1].seq if facts else 0
-        self._core.resume(facts, time.time())
-        self._tasks.start_soon(self._run, name=f"room {self.name}")
+    async def _follow(
+        self, what: Message | MakeRequest, *, may_be_stored: bool = False, reasoning: bool = False
+    ) -> Subscription:
+        reader = Subscription(self._journal, self.name, after=0, head=0, reasoning=reasoning)
+        await self._actor.submit(Post(what, reader, may_be_stored))
+        return reader
 
-    async def _run(self) -> None:
-        failure: ChimeinError | None = None
-        async with keep_open(*self.agents):
-            try:
-                failure = await self._act()
-            finally:
-                await self._end(failure)
+    async def _request(self, request: requests.Request) -> Any:
+        """Returns the fact that it became."""
+        await self._actor.submit(post := Post(_ready(request)))
+        return post.fact
 
-    async def _act(self) -> ChimeinError | None:
-        """Run until the room is closed, or return what stopped it."""
-        try:
-            while not self._refusal:
-                await self._step()
-                await self._sleep()
-        except SecondWriterError as error:
-            return error
-        except Exception as error:  # A fault in one room must not take the others down.
-            effects.log_fault("room_failed", error, room=self.name)
-            return RoomClosedError(f"The room {self.name!r} stopped. {cause_of(error)}")
-        return None
+    def _answer_request(self, answer: Approved | JobEnded, by: str) -> Awaitable[None]:
+        if self._actor.refusal:
+            raise self._actor.refusal
+        self._core.check_approver(answer.job, by)
+        self._actor.tell(answer)
+        return _Stored(self._actor.inputs_stored)
 
-    async def _sleep(self) -> None:
-        if self._wake.is_set():
-            await anyio.lowlevel.checkpoint()  # A flooded room still lets the others run.
-        elif (seconds := self._seconds_to_wait()) is not None:
-            with anyio.move_on_after(seconds):
-                await self._wake.wait()
-        else:
-            await self._wake.wait()
-        self._wake = anyio.Event()
 
-    def _seconds_to_wait(self) -> float | None:
-        if self._store_error:
-            return STORE_RETRY_SECONDS
-        deadline = self._core.deadline
-        return None if deadline is None else deadline - time.time()
+def _ready(request: requests.Request) -> MakeRequest:
+    async def make() -> requests.Request:
+        return request
 
-    async def _step(self) -> None:
-        """Inputs go ahead of messages, and all waiting messages are in before a turn starts."""
-        try:
-            self._take_inputs()
-            if self._posts:
-                await self._commit(self._core.drain())
-                await self._take_posts()
-            await self._commit(self._core.advance(time.time()))
-            self._store_error = None
-        except SecondWriterError:
-            raise
-        except StoreError as error:
-            # Messages are refused, since their senders can try again. What the core has decided is kept.
-            if self._unsaved and not self._store_error:
-                self._publish(Error(self.name, time.time(), text=str(error)))
-            self._store_error = error
-            self._refuse_posts(error)
-            self._announce_step()
-            return
-        self._readers.end_settled(self._core.unsettled)
-        self._settled = self._core.idle and not self._posts
-        self._announce_step()
-
-    def _take_inputs(self) -> None:
-        inputs, self._inputs, now = self._inputs, [], time.time()
-        for signal in inputs:
-            self._core.handle(signal, now)
-
-    async def _take_posts(self) -> None:
-        posts, fresh = list(self._posts), dict[str, _Post]()
-        for post in posts:
-            id = post.message.id
-            if id not in fresh and not (
-                post.may_be_stored and await self._journal.find_message(self.name, id)
-            ):
-                post.message = replace(post.message, seq=self._core.next_seq + len(fresh))
-                fresh[id] = post
-        if fresh:
-            await self._journal.append([post.message for post in fresh.values()])
-        del self._posts[: len(posts)]
-        for post in posts:
-            if fresh.get(post.message.id) is post:
-                post.reader.cursor = post.message.seq - 1
-                self._readers.add(post.reader, following=post.message.seq)
-                self._core.hear(post.message)
-                self._publish(post.message)
-            else:
-                post.reader.end()
-            post.done.set()
-
-    async def _commit(self, outputs: list[Event | Command]) -> None:
-        self._unsaved += outputs
-        if not self._unsaved:
-            return
-        if facts := [output for output in self._unsaved if isinstance(output, Fact)]:
-            await self._journal.append(facts)
-        outputs, self._unsaved = self._unsaved, []
-        for output in outputs:
-            if isinstance(output, Event):
-                self._publish(output)
-            elif not self._refusal:
-                self._perform(output)
-
-    def _perform(self, effect: Command) -> None:
-        match effect:
-            case Think():
-                self._stop("warm")  # The turn takes over the cache, as far as it has been filled.
-                self._spawn(
-                    id(effect), lambda: effects.think(self._engine, effect, self._post, self._recall.look_up)
-                )
-            case Route():
-                self._spawn(id(effect), lambda: effects.route(effect, self._post))
-            case RunJob():
-                self._spawn(id(effect), lambda: effects.run_job(self._engine, effect, self._post))
-            case Summarise():
-                self._spawn(id(effect), lambda: self._summarise(effect))
-            case Warm():
-                self._stop("warm")
-                self._spawn("warm", self._read_ahead)
-            case Prefill():
-                self._stop("warm")
-                self._spawn("warm", lambda: effects.warm(self._engine, effect.request))
-            case LogFault():
-                effects.log_fault("turn_failed", effect.error, room=self.name)
-            case Stop():
-                self._stop(id(effect.work))
-
-    async def _summarise(self, work: Summarise) -> None:
-        done = Summarised(work.upto, await memory.remember(self._engine, work))
-        if done.memory is not None:
-            await self._read_ahead(done)
-        self._post(done)
-
-    def _spawn(self, key: int | str, work: Callable[[], Awaitable[None]]) -> None:
-        async def run() -> None:
-            with scope:
-                if not scope.cancel_called:
-                    await work()
-            if self._work.get(key) is scope:
-                del self._work[key]
-
-        # The task's own handle would form a reference cycle with the traceback of its cancellation.
-        scope = self._work[key] = anyio.CancelScope()
-        self._tasks.start_soon(run, name=self.name)
-
-    def _stop(self, key: int | str) -> None:
-        if scope := self._work.pop(key, None):
-            scope.cancel()
-
-    def _post(self, signal: Input) -> None:
-        self._inputs.append(signal)
-        self._nudge()
-
-    def _nudge(self) -> None:
-        self._settled = False
-        self._wake.set()
-
-    def _publish(self, event: Event) -> None:
-        self._published = event.seq or self._published
-        self._readers.push(event)
-        if isinstance(event, Summary):
-            self._index_old_lines(event.upto)
-
-    def _index_old_lines(self, upto: int) -> None:
-        """Ahead of the first question that needs them, which meets any fault again and reports it."""
-
-        async def index() -> None:
-            with suppress(StoreError):
-                await self._recall.catch_up(upto)
-
-        if not self._refusal:
-            self._stop("index")
-            self._spawn("index", index)
-
-    def _announce_step(self) -> None:
-        if self._stepped:
-            self._stepped.set()
-            self._stepped = None
-
-    def _refuse_posts(self, error: ChimeinError) -> None:
-        for post in self._posts:
-            post.error = error
-            post.done.set()
-        self._posts = []
-
-    async def _end(self, failure: ChimeinError | None) -> None:
-        self._refusal = failure or self._refusal or RoomClosedError(f"The room {self.name!r} is closed.")
-        for key in list(self._work):
-            self._stop(key)
-        try:
-            if failure is None:
-                self._take_inputs()
-                await self._commit(self._core.close(time.time()))
-        except StoreError as error:
-            failure = error
-        finally:
-            self._refuse_posts(self._refusal)
-            self._readers.end_all(failure)
-            self._ended.set()
-            self._on_end()
-            self._announce_step()
+    return make

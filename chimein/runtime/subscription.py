@@ -1,12 +1,12 @@
 """A reader of one room's events."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import anyio
 
-from chimein.core.events import Event, Reasoning
+from chimein.core.events import Decision, Delta, Event, Fact, Phrase, Progress, Prompt, Reasoning
 from chimein.runtime.replay import Page, SharedPages
 from chimein.stores import Store
 from chimein.stores.base import size_of
@@ -55,6 +55,18 @@ class Subscription:
             self._bytes += size_of(event) if event.seq else len(getattr(event, "text", ""))
         if self._arrived:
             self._arrived.set()
+
+    def rewrite(self, facts: Mapping[int, Fact]) -> None:
+        """Any prompt or reasoning that is unread may hold the old words, and so may an old reply's deltas."""
+        kept, is_changed = deque[Event](), False
+        for event in reversed(self._buffer):
+            is_changed = event.seq in facts if isinstance(event, Decision) else is_changed
+            if not (
+                isinstance(event, Prompt | Reasoning | Progress)
+                or (is_changed and isinstance(event, Delta | Phrase))
+            ):
+                kept.appendleft(facts.get(event.seq, event))
+        self._buffer, self._page = kept, None
 
     def end(self, error: Exception | None = None) -> None:
         """Finish, or raise `error`, once everything pushed so far has been read."""

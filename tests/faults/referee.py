@@ -8,20 +8,26 @@ from chimein.actions import MARKER_PATTERN
 from chimein.core import commands, events
 from chimein.core.attention import TOO_MANY_TURNS, TOO_OLD
 from chimein.core.compaction import GAP_NOTE, MAX_HELD, MAX_SHOWN
-from chimein.core.cues.reader import REFUSED, TOLD_TO_STOP
+from chimein.core.cues.reader import REFUSED, TOLD_TO_STOP, WAS_DELETED
 from chimein.core.events import FACT, Fact
-from chimein.core.floor import NO_LONGER_WAITING
+from chimein.core.floor import BLOCKED, NO_LONGER_WAITING
 
 SECRET = "private reasoning"
 FORGED_LINE = "mallory:"
 # The documented causes for which something put to the agent gets no reply of its own.
-EXCUSES = {TOLD_TO_STOP, TOO_OLD, TOO_MANY_TURNS, REFUSED, NO_LONGER_WAITING}
+EXCUSES = {TOLD_TO_STOP, TOO_OLD, TOO_MANY_TURNS, REFUSED, NO_LONGER_WAITING, WAS_DELETED, BLOCKED}
+REVIEWED = "The reviewer's words."
 YES = re.compile(r"(yes|ok|\w+, go ahead)")
 _LEAK = re.compile(f"<.|{SECRET}")
 _OWN_MARKERS = {
     "user": re.compile(r"Begin with </response>]"),
     "assistant": re.compile(r"(?m)^</silence>$|^</response>| </delegation> "),
 }
+
+
+def signed(text, id):
+    """So that a message's words can be found wherever they have gone."""
+    return f"{text} m{id}m"
 
 
 class Referee:
@@ -41,6 +47,8 @@ class Referee:
         self.vouched = set()
         self._approvals = Counter()
         self._told_of_delay = {}
+        self._fired = set()
+        self._schedules = {}
 
     def reopened(self, core):
         self.recent.append("reopened")
@@ -60,8 +68,10 @@ class Referee:
                 asks = item.cue.direct and self._settings.decide == "blend" and not item.from_machine
                 if item.cause in EXCUSES or item.consent:
                     questions.pop(item.fact.seq, None)
-                elif item.verdict is True and (asks or isinstance(item.fact, events.Result)):
-                    questions[item.fact.seq] = item.speaker
+                elif item.verdict is True and (
+                    asks or isinstance(item.fact, events.Result | events.Bulletin)
+                ):
+                    questions[item.fact.seq] = item.person
 
     def _leaks(self, text):
         """The words about an approval quote its asker, who may have typed a "<", but never a whole marker."""
@@ -70,6 +80,11 @@ class Referee:
             return False
         quoted = " ".join(request.action for request in requests)
         return any(each not in quoted for each in found) or SECRET in text or re.search(MARKER_PATTERN, text)
+
+    def rewritten(self, journal, deleted):
+        self.journal = journal
+        holders = [fact for fact in journal if signed("", deleted.id).strip() in repr(fact)]
+        assert not holders, f"12: a deleted message is still stored, in {holders}"
 
     def closed_cleanly(self):
         assert not any(self._streamed.values()), "8: speech was heard and not stored"
@@ -80,7 +95,27 @@ class Referee:
             assert output.seq == len(self.journal) + 1, "5: the journal would refuse it"
             assert FACT.validate_json(FACT.dump_json(output)) == output, "5: it would not read back"
             self.journal.append(output)
+        if isinstance(output, events.Delta | events.Response | events.Delegation | events.Delayed):
+            is_reviewed = self._agents[output.agent].review is not None
+            assert not is_reviewed or output.text in ("", REVIEWED), "13: it spoke without a review"
         match output:
+            case events.Edited() | events.Deleted():
+                for questions in self._questions.values():  # They are noted again if they still ask.
+                    for seq in [
+                        seq for seq in questions if getattr(self.journal[seq - 1], "id", "") == output.id
+                    ]:
+                        del questions[seq]
+            case events.Scheduled() | events.Unscheduled():
+                self._schedules[output.id] = getattr(output, "due", None)
+                assert output.next_due == min(filter(None, self._schedules.values()), default=None), (
+                    "14: a wrong alarm"
+                )
+                assert getattr(output, "cause", "") != "done" or output.id in {id for id, _ in self._fired}
+            case events.Bulletin() if output.schedule:
+                firing = output.schedule, self._schedules[output.schedule]
+                assert firing not in self._fired, "14: a schedule fired twice"
+                assert firing[1] <= output.at, "14: a schedule fired early"
+                self._fired.add(firing)
             case events.Delta() | events.Phrase():
                 assert not self._leaks(output.text), "1: a marker or reasoning reached people"
                 self._streamed[output.agent] += output.text * isinstance(output, events.Delta)
@@ -124,6 +159,7 @@ class Referee:
                 )
                 if output.approved_plan:
                     assert self.recent[-2].type == "approval", "10: an approved plan ran again"
+                assert output.delegate.serves(output.delegation.user), "10: a job ran for a stranger"
                 assert job in self._jobs, "6: a job ran before it was stored"
             case commands.Stop(work=commands.Think(turn=turn)):
                 self._thinking.discard(turn)
@@ -157,7 +193,7 @@ class Referee:
         """Replaying from the last summary gives the same state, the same cues and the same prompts."""
         core, facts = replay
         core._state.replay(facts)
-        core._context.now = now
+        core._context.now, core._context.aloud = now, live._context.aloud
         ours, theirs = (vars(each._state) | {"revision": 0} for each in (live, core))
         assert ours == theirs, [name for name in ours if ours[name] != theirs[name]]
         for first, second in zip(live._floor._attentions, core._floor._attentions, strict=True):
@@ -171,10 +207,12 @@ class Referee:
         since = self.journal[request.seq :]
         asked = next((fact.seq for fact in since if getattr(fact, "asks_about", None) == approval.job), None)
         said = [
-            fact for fact in self.journal[asked or approval.seq :] if fact.type == "message" and not fact.bot
+            fact
+            for fact in self.journal[asked or approval.seq :]
+            if fact.type in ("message", "edited") and not fact.bot
         ]
         said_yes = any(
-            fact.speaker == approval.by and fact.at < request.expires and YES.search(fact.text)
+            (fact.user or fact.speaker) == approval.by and fact.at < request.expires and YES.search(fact.text)
             for fact in said
         )
         assert said_yes or ((approval.job, approval.by) in self.vouched and approval.at < request.expires), (
@@ -199,7 +237,7 @@ class Referee:
             assert not asked or decision.cause in EXCUSES, "3, 6: a question or result got silence"
             return
         assert streamed == decision.text, "8: the deltas do not add up to the stored text"
-        assert set(asked) <= {decision.asker}, "4: a decision names the wrong asker"
+        assert set(asked) <= {decision.user or decision.asker}, "4: a decision names the wrong asker"
         assert len(set(asked)) <= 1, "4: two people got one answer"
         if isinstance(decision, events.Delegation):
             assert decision.depth <= self._settings.max_depth, "9: too many delegations in a row"

@@ -11,6 +11,7 @@ from under_load import output_for
 from chimein import Agent, Delegate, Runtime, parsers
 from chimein.engines import Engine
 from chimein.errors import RoomBusyError, SecondWriterError, StoreError
+from chimein.runtime import actor
 from chimein.runtime import room as room_module
 from chimein.runtime import subscription
 
@@ -49,7 +50,7 @@ async def replies(room, text=ASK):
 
 
 async def test_a_full_disk_refuses_messages_keeps_replies_and_recovers(store, monkeypatch):
-    monkeypatch.setattr(room_module, "STORE_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(actor, "STORE_RETRY_SECONDS", 0.01)
     engine = OneAtATime()
     async with Runtime(engine, store=store) as runtime:
         kitchen, den = await runtime.room("kitchen", ADA), await runtime.room("den", ADA)

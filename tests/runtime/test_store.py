@@ -10,7 +10,7 @@ import pytest
 from chimein import Agent, Output, Runtime, ScriptedEngine
 from chimein.core.events import Message, Summary
 from chimein.errors import InputError, RoomClosedError, SecondWriterError, StoreError
-from chimein.runtime import room as room_module
+from chimein.runtime import actor
 from chimein.stores import open_journal
 from chimein.stores import sqlite as journal
 
@@ -22,7 +22,7 @@ ASK = "Ada, what is the capital of Portugal?"
 @pytest.fixture
 def store(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "LOCK_WAIT_SECONDS", 0.01)
-    monkeypatch.setattr(room_module, "STORE_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(actor, "STORE_RETRY_SECONDS", 0.01)
     return tmp_path / "new folder" / "rooms.db"
 
 

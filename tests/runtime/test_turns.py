@@ -1,7 +1,5 @@
 """What a default room does with a line. These use the real embeddings; the exam adds the model."""
 
-from datetime import datetime
-
 import anyio
 import pytest
 from stand_ins import Plain, kinds, play, said
@@ -211,7 +209,7 @@ async def test_saying_nothing_or_only_an_echo_is_a_silence(open_room, written):
 async def test_the_prompt_has_the_date_and_time_no_examples_and_only_grows(open_room):
     async with open_room(Plain(), timezone="Pacific/Auckland") as room:
         await play(room, "sam: Ada, what is the date today?", "sam: and the time?")
-        asked = datetime.fromtimestamp((await room.log())[0].at, room._core._context.settings.zone)
+        asked = room._core._context.clock.local((await room.log())[0].at)
     first, second = (turn.messages for turn in room.engine.turns)
     assert f"{asked:%A}, {asked.day} {asked:%B %Y}" in first[0]["content"]
     assert [message["content"] for message in first[1:]] == [

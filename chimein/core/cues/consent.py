@@ -12,7 +12,7 @@ from chimein.core.cues.address import with_name
 from chimein.core.cues.tracker import Cue, Cues
 from chimein.core.cues.words import QUESTION_MARKS, is_mark, split
 from chimein.core.events import ApprovalRequest, Message, Response, Speech
-from chimein.core.state import State, speaker_of
+from chimein.core.state import State, person_of
 
 MAX_CHARACTERS = 300
 _LONGEST_PHRASE = 6
@@ -48,7 +48,7 @@ def consent_in(
     ]
     if not waiting or cue.for_others or len(message.text) > MAX_CHARACTERS:
         return None
-    own = [each for each in waiting if message.speaker in each.approvers]
+    own = [each for each in waiting if each.may_be_answered_by(message)]
     request = max(own or waiting, key=lambda each: each.seq)
     kinds = _kinds(with_name(message.text, names, " "), request)
     consent = _meaning(kinds, asks=not QUESTION_MARKS.isdisjoint(split(message.text)))
@@ -56,9 +56,9 @@ def consent_in(
         return (request, Consent.NOT_ALLOWED) if consent is Consent.YES and cue.direct else None
 
     between = _lines_between(request, message, state)
-    has_spoken = any(speaker_of(each) == message.speaker for each in between)
+    has_spoken = any(person_of(each) == message.person for each in between)
     is_explicit = cue.direct or "confirm" in kinds
-    rivals = [] if is_explicit else _rival_questions(message.speaker, between, before, request)
+    rivals = [] if is_explicit else _rival_questions(message, between, before, request)
     if rivals[:1] == [(0, True)]:
         return None  # They are answering the person who has just spoken to them.
     if consent is not Consent.YES:
@@ -67,10 +67,10 @@ def consent_in(
         return None if is_elsewhere and not cue.direct else (request, consent)
 
     asked_in = state.status(request.job).asked_in
-    is_casual = not {"yes", "go"} & set(kinds) or message.speaker != request.asker
+    is_casual = not {"yes", "go"} & set(kinds) or message.person != (request.user or request.asker)
     doubts = (
         asked_in not in state.recent or asked_in > message.seq,  # They have not just been shown the action.
-        any(_answers_other_question(each, request, message.speaker) for each in between),
+        any(_answers_other_question(each, request, message.person) for each in between),
         bool(rivals),
         has_spoken and not is_explicit,  # "oops, I meant staging"
         is_casual
@@ -81,13 +81,13 @@ def consent_in(
 
 
 def _rival_questions(
-    speaker: str, between: list[Speech], before: Cues, request: ApprovalRequest
+    message: Message, between: list[Speech], before: Cues, request: ApprovalRequest
 ) -> list[tuple[int, bool]]:
     """Other people's lines that a yes could be answering, as (lines ago, whether it calls the speaker)."""
     found = []
     for age, (line, (to, asks)) in enumerate(zip(between, before.latest(), strict=False)):
-        if isinstance(line, Message) and line.speaker != speaker:
-            is_call = to == speaker.casefold()
+        if isinstance(line, Message) and line.person != message.person:
+            is_call = to == message.speaker.casefold()
             # Someone else's "yes, do it" has the form of a request, but asks nothing.
             if is_call or (
                 asks and to is None and not _meaning(_kinds(line.text[:MAX_CHARACTERS], request), asks=False)
@@ -107,11 +107,11 @@ def _lines_between(request: ApprovalRequest, message: Message, state: State) -> 
     return [each for each in lines if each.text or not isinstance(each, Message)]
 
 
-def _answers_other_question(line: Speech, request: ApprovalRequest, speaker: str) -> bool:
+def _answers_other_question(line: Speech, request: ApprovalRequest, person: str) -> bool:
     """Whether the agent has turned to something else with this person since it asked."""
     if isinstance(line, Message) or line.seq < request.seq:
         return False
-    return line.asker == speaker and getattr(line, "asks_about", None) != request.job
+    return (line.user or line.asker) == person and getattr(line, "asks_about", None) != request.job
 
 
 def _meaning(kinds: list[str], *, asks: bool) -> Consent | None:

@@ -8,7 +8,20 @@ from chimein.agents.agent import Agent
 from chimein.core.context import Context
 from chimein.core.cues.consent import Consent, consent_in
 from chimein.core.cues.tracker import Cue, Cues
-from chimein.core.events import ApprovalRequest, Delegation, Heard, Message, Quiet, Response, Result, Speech
+from chimein.core.events import (
+    Announcement,
+    ApprovalRequest,
+    Bulletin,
+    Delegation,
+    Heard,
+    Message,
+    Notice,
+    Quiet,
+    Response,
+    Result,
+    Speech,
+)
+from chimein.core.names import Names
 from chimein.core.policy import AskModel
 from chimein.core.speech.overlap import only_halts
 from chimein.core.speech.words import QUESTION_MARKS, ends_with
@@ -16,6 +29,9 @@ from chimein.core.state import speaker_of
 
 TOLD_TO_STOP = "told to stop"
 REFUSED = "refused an action"
+WAS_DELETED = "the message was deleted"
+# A model that writes the markers may keep a notice to itself, but only if it is sure.
+NOTICE_NEEDS = 0.05
 
 
 @dataclass(slots=True)
@@ -34,6 +50,15 @@ class Item:
     """What went wrong while it was being judged."""
 
     @property
+    def user(self) -> str | None:
+        """The id of its speaker or asker."""
+        return None if isinstance(self.fact, Response | Delegation | Quiet) else self.fact.user
+
+    @property
+    def person(self) -> str:
+        return self.user or self.speaker
+
+    @property
     def wants_answer(self) -> bool:
         return self.verdict is True or (self.cue.direct and self.verdict is not False)
 
@@ -43,7 +68,7 @@ class Item:
 
     @property
     def needs_own_turn(self) -> bool:
-        return isinstance(self.fact, Result | ApprovalRequest) or bool(self.consent or self.fault)
+        return isinstance(self.fact, Result | ApprovalRequest | Bulletin) or bool(self.consent or self.fault)
 
     @property
     def request(self) -> ApprovalRequest | None:
@@ -64,13 +89,13 @@ class Reader:
     def __init__(self, context: Context, agent: Agent) -> None:
         self._context = context
         self._agent = agent
-        self._seat = context.state.seats[agent.name]
         self._names = (agent.name, *agent.aliases)
         self._start_over()
 
     def preview(self, messages: Sequence[Message]) -> dict[int, Item]:
         """The items there would be, were these messages to arrive. Nothing changes."""
         items, cues = {seq: replace(item) for seq, item in self.items().items()}, copy(self._cues)
+        items = {seq: item for seq, item in items.items() if seq in self._seat.inbox}
         return items | {message.seq: self._read(message, cues) for message in messages}
 
     def people(self) -> set[str]:
@@ -89,6 +114,8 @@ class Reader:
         self._cues = Cues(
             self._agent.name, aliases=self._agent.aliases, weights=settings.weights, others=others
         )
+        self._seat = state.seats[self._agent.name]
+        self._people = Names()
         self._items: dict[int, Item] = {}
         self._read_upto = state.summarised_upto
         self._read_for = state.revision, dict(state.statuses)
@@ -113,8 +140,11 @@ class Reader:
 
     def _take(self, fact: Heard) -> None:
         if isinstance(fact, Response | Delegation) and fact.agent == self._agent.name:
-            was_prompted = bool(fact.asker) or getattr(fact, "by_model", True)
-            self._cues.said(fact.text, fact.at, to=fact.asker, was_prompted=was_prompted)
+            was_prompted = (
+                bool(fact.asker) or isinstance(fact, Delegation) or fact.by_model or bool(fact.notice)
+            )
+            asker = self._people.label(fact.asker, fact.user)
+            self._cues.said(fact.text, fact.at, to=asker, was_prompted=was_prompted)
         elif fact.seq > self._seat.cursor:
             item = self._items[fact.seq] = self._read(fact, self._cues)
             if item.answer in (Consent.NO, Consent.CHANGED):
@@ -123,7 +153,10 @@ class Reader:
                         earlier.dismiss(REFUSED)
         elif isinstance(fact, Speech) and fact.text:
             marks = (fact.reply_to, fact.mentions) if isinstance(fact, Message) else (None, ())
-            self._cues.skim(speaker_of(fact), fact.text, fact.at, reply_to=marks[0], mentions=marks[1])
+            self._cues.skim(self._label(fact), fact.text, fact.at, reply_to=marks[0], mentions=marks[1])
+
+    def _label(self, fact: Speech) -> str:
+        return self._people.label(fact.speaker, fact.user) if isinstance(fact, Message) else fact.agent
 
     def _read(self, fact: Heard, cues: Cues) -> Item:
         match fact:
@@ -131,6 +164,12 @@ class Reader:
                 return Item(fact, fact.asker, Cue(1.0, True, ("a delegate's result",)), True)
             case ApprovalRequest():
                 return Item(fact, fact.asker, Cue(1.0, True, ("an action needs approval",)), True)
+            case Message(deleted=True) | Notice(text="") | Announcement(text=""):
+                return Item(fact, "", Cue(0.0, False, (WAS_DELETED,)), False)
+            case Notice():
+                return Item(fact, fact.asker, Cue(1.0, True, ("a notice",)), AskModel(NOTICE_NEEDS))
+            case Announcement():
+                return Item(fact, fact.asker, Cue(1.0, True, ("an announcement",)), True)
             case Quiet():
                 return Item(fact, "", Cue(0.5, False, ("the room is quiet",)), AskModel())
             case _ if not fact.text:
@@ -144,8 +183,14 @@ class Reader:
         cues.group = self._context.settings.group or 0 < state.activity.group_since <= message.seq
         before = copy(cues) if state.statuses and not message.bot else None
         cue = cues.hear(
-            speaker, message.text, message.at, reply_to=message.reply_to, mentions=message.mentions
+            self._label(message),
+            message.text,
+            message.at,
+            reply_to=message.reply_to,
+            mentions=message.mentions,
         )
+        if message.backlog:
+            return Item(message, speaker, Cue(0.0, False, ("said before the agent was there",)), False)
         if before and (consent := consent_in(message, cue, before, state, self._names)):
             return Item(
                 message, speaker, Cue(1.0, True, ("answers a request for approval",)), True, "", consent

@@ -1,6 +1,7 @@
 """What a question may refer to: the agent's last exchange, and the lines that people have written."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from chimein.agents.agent import Agent
@@ -19,7 +20,9 @@ LINE_CHARACTERS = 2000
 DOUBTFUL = 0.7
 
 
-def question_in(state: State, agent: Agent, seq: int, asker: str, texts: Sequence[str], cue: Cue) -> Question:
+def question_in(
+    state: State, agent: Agent, seq: int, asker: str, user: str | None, texts: Sequence[str], cue: Cue
+) -> Question:
     """`texts` are the asker's messages, from the one at `seq` on."""
     names = (agent.name, *agent.aliases)
     words = "\n".join([without_names(text, names) for text in texts])
@@ -35,12 +38,17 @@ def question_in(state: State, agent: Agent, seq: int, asker: str, texts: Sequenc
             people.append(each)
     # The last exchange, if nobody has spoken since. Otherwise the asker's own, if they have had one.
     is_latest = bool(turns) and not (people and people[0].seq > turns[0].seq)
-    turn = next((each for each in turns if is_latest or each.asker == asker), turns[0] if turns else None)
+    own = (each for each in turns if is_latest or (each.user or each.asker) == (user or asker))
+    turn = next(own, turns[0] if turns else None)
     since = sum(each.seq > turn.upto for each in people) if turn else len(people)
     answered = {id for each in turns for id in each.answers}
     lines = {each.seq: f"{speaker_of(each)}: {each.text[:LINE_CHARACTERS]}" for each in reversed(people)}
     asked = {each.seq for each in people if isinstance(each, Message) and each.id in answered}
     before, name, after = with_name(texts[0][:LINE_CHARACTERS], names, "\0").partition("\0")
+    exchange = _exchange(state, turn, names) if turn and since <= EXCHANGE_LINES else None
+    if exchange and turn and user and turn.user:  # Names alone would mistake a rename, or a namesake.
+        other = f"{asker} (2)" if turn.asker == asker else turn.asker
+        exchange = replace(exchange, asker=asker if turn.user == user else other)
     return Question(
         agent,
         asker,
@@ -50,7 +58,7 @@ def question_in(state: State, agent: Agent, seq: int, asker: str, texts: Sequenc
         p_called=min(cue.p, DOUBTFUL) if cue.call_in_doubt else cue.p,
         is_follow_up=cue.may_follow_up and not cue.call_in_doubt,
         leans=cue.leans,
-        exchange=_exchange(state, turn, names) if turn and since <= EXCHANGE_LINES else None,
+        exchange=exchange,
         lines_since=since,
         chat=tuple((speaker_of(each), each.text) for each in reversed(people[:2])),
         statements=(*(line for seq, line in lines.items() if seq not in asked), *_actions(state, agent)),

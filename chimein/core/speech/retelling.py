@@ -43,7 +43,9 @@ class Retelling:
             yield from self.release()
 
     def release(self) -> Outputs:
-        for result, _ in self.waiting:
+        for held, _ in self.waiting:
+            current = self._context.state.recent.get(held.seq)  # Its question may have been deleted since.
+            result = current if isinstance(current, Result) else held
             yield self._context.record(
                 Unheard(*self._context.stamp(), agent=result.agent, job=result.job, result=result)
             )

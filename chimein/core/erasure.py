@@ -1,0 +1,109 @@
+"""Taking a deleted message out of the facts that hold its words."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from chimein.core import events
+from chimein.core.events import DELETED, Deleted, Fact
+
+F = TypeVar("F", bound=Fact)
+
+# A reply that shares fewer characters than this with a message has not quoted it.
+SHORTEST_QUOTE = 6
+
+
+class Eraser:
+    """Show it each fact from the message on, in order. It follows what the message led to.
+
+    The message and its edits are emptied, and so are the questions, actions and schedules made from it.
+    Replies and results lose what they quote of it. A summary may have it in other words, so it loses its
+    whole memory, and the room writes a new one.
+    """
+
+    def __init__(self, deleted: Deleted) -> None:
+        self._deleted = deleted
+        self._quotes: set[str] = set()
+        self._requests: set[str] = set()
+        self._jobs: set[str] = set()
+        self._schedules: set[str] = set()
+        self._changed: set[int] = set()
+
+    def clean(self, fact: F) -> F:
+        cleaned: F = self._cleaned(fact)  # type: ignore[assignment]
+        if cleaned != fact:
+            self._changed.add(fact.seq)
+        return cleaned
+
+    def _cleaned(self, fact: Fact) -> Fact:
+        id = self._deleted.id
+        match fact:
+            case events.Message() if fact.id == id:
+                self._note(fact.text, fact.speaker)
+                return replace(
+                    fact, text="", frames=(), frame_time=None, mentions=(), metadata={}, deleted=True
+                )
+            case events.Edited() if fact.id == id:
+                self._note(fact.text, fact.speaker)
+                return replace(fact, text="", mentions=(), request="", metadata={})
+            case events.Delegation() | events.Result() if id in fact.answers:
+                self._jobs.add(fact.job)
+                self._note(fact.question)
+                return replace(fact, question=DELETED, text=self._unquoted(fact.text), metadata={})
+            case events.ApprovalRequest() if fact.job in self._jobs:
+                self._note(fact.action)
+                return replace(fact, action=DELETED, plan=None)
+            case events.Scheduled() if fact.job in self._jobs:
+                self._schedules.add(fact.id)
+                self._note(fact.text)
+                return replace(fact, text="")
+            case events.Notice() | events.Announcement() if fact.schedule in self._schedules:
+                return replace(fact, text="")
+            case events.Response() if fact.notice in self._changed:
+                return replace(fact, text=DELETED)
+            case events.Response() if id in fact.answers or fact.asks_about in self._jobs:
+                return replace(fact, text=self._unquoted(fact.text))
+            case events.Interrupted() if fact.of in self._changed:
+                return replace(fact, heard="")
+            case events.Unheard():
+                return replace(fact, result=self.clean(fact.result))
+            case events.Summary():
+                return self._summary(fact)
+        return fact
+
+    def _summary(self, summary: events.Summary) -> events.Summary:
+        statuses = {
+            job: replace(status, request=status.request and self.clean(status.request))
+            for job, status in summary.statuses.items()
+        }
+        summary = replace(
+            summary,
+            running=tuple(map(self.clean, summary.running)),
+            statuses=statuses,
+            schedules=tuple(map(self.clean, summary.schedules)),
+        )
+        if not self._deleted.of <= summary.upto or summary.seq > self._deleted.seq:
+            return summary
+        standing = tuple(each for each in summary.standing if each not in self._requests)
+        return replace(summary, memory=(), standing=standing, stale=True)
+
+    def _note(self, words: str, speaker: str = "") -> None:
+        self._requests.add(f"{speaker}: {words}")
+        self._quotes.add(words)
+
+    def _unquoted(self, text: str) -> str:
+        return without_quotes(text, sorted(self._quotes, key=len, reverse=True))
+
+
+def without_quotes(text: str, quotes: Sequence[str]) -> str:
+    for quote in (each.strip(" ?.!") for each in quotes if each != DELETED):
+        if len(quote) >= SHORTEST_QUOTE and quote.casefold() in text.casefold():
+            text = re.sub(re.escape(quote), DELETED, text, flags=re.IGNORECASE)
+    return text
+
+
+def rewritten(facts: Sequence[Fact]) -> list[Fact]:
+    """All of a room's facts, once the last deletion among them has been carried out."""
+    eraser = Eraser(next(fact for fact in reversed(facts) if isinstance(fact, Deleted)))
+    return [eraser.clean(fact) for fact in facts]
