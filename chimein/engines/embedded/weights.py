@@ -13,25 +13,66 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
+from chimein.engines.embedded import int8
 from chimein.engines.embedded.families import can_pack
+from chimein.engines.embedded.weight_cache import WeightCache
+from chimein.errors import InputError
 
-# The row count that oneDNN lays weights out for. Any other count works too.
-TYPICAL_ROWS = 16
+# A smaller model is quick as it is, and loses more by rounding.
+INT8_FROM_PARAMETERS = 10**9
+# A narrower layer, such as one that chooses experts, is not worth rounding.
+INT8_FROM_OUTPUTS = 256
 PACKING_THREADS = 4
 GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def load_weights(model: str, device: str, dtype: str | None) -> PreTrainedModel:
-    """Without a `dtype`, a CPU computes in float32, and other devices in the checkpoint's own type."""
-    widen = device == "cpu" and dtype in (None, "float32")
+    """Without a `dtype`, a CPU multiplies in int8 where that is safe and worth it, and otherwise in float32.
+    Other devices use the checkpoint's own type."""
+    if dtype == "int8" and not (device == "cpu" and int8.can_multiply()):
+        raise InputError("The dtype int8 needs the device cpu, and an x86 processor with VNNI.")
+    widen = device == "cpu" and dtype in (None, "float32", "int8")
     # Layers are converted one by one, so that memory never holds a wide copy of them all.
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         model, dtype="auto" if widen else dtype or "auto", trust_remote_code=False
     )
     if device == "cpu" and can_pack(loaded):
+        is_large = loaded.num_parameters() >= INT8_FROM_PARAMETERS
+        if dtype == "int8" or (dtype is None and is_large and int8.can_multiply()):
+            return _in_int8(loaded, model)
         _prepack(loaded, torch.float32 if widen else loaded.dtype)
+    elif dtype == "int8":
+        raise InputError(f"The dtype int8 cannot be used with {model!r}, which needs its own layers.")
     ready: PreTrainedModel = (loaded.float() if widen else loaded).to(device)
     return ready
+
+
+def _in_int8(model: PreTrainedModel, name: str) -> PreTrainedModel:
+    """Everything but the products is in float32."""
+    cache = WeightCache(name)
+    rounded = cache.read()
+    cached = len(rounded)
+
+    def convert(layer: str, linear: nn.Linear) -> nn.Module | None:
+        if linear.in_features % int8.BLOCK or linear.out_features < INT8_FROM_OUTPUTS:
+            return None
+        if layer not in rounded:
+            rounded[layer] = int8.round_weights(linear.weight)
+        return int8.Int8Linear(rounded[layer], linear.bias)
+
+    _replace_linears(model, convert)
+    if len(rounded) > cached:
+        cache.write(rounded)
+    # The table of embeddings stays in the checkpoint's file, from which only the rows in use are read.
+    embeddings: Any = model.get_input_embeddings()
+    table, embeddings.weight = embeddings.weight, nn.Parameter(torch.empty(0))
+    model.float()
+    if type(embeddings) is nn.Embedding:
+        embeddings.weight = table
+        embeddings.register_forward_hook(lambda module, ids, rows: rows.float())
+    else:
+        embeddings.weight = nn.Parameter(table.float())
+    return model
 
 
 class _HalfStoredLinear(nn.Module):
@@ -55,7 +96,8 @@ class _PrepackedLinear(nn.Module):
 
     def __init__(self, linear: nn.Linear, dtype: torch.dtype) -> None:
         super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach().to(dtype), TYPICAL_ROWS)
+        weight = linear.weight.detach().to(dtype)
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, int8.TYPICAL_ROWS)
         self.bias = None if linear.bias is None else linear.bias.detach().to(dtype)
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -70,18 +112,24 @@ def _prepack(model: nn.Module, dtype: torch.dtype) -> None:
         return
     can_halve = dtype == torch.float32 and _works(_HalfStoredLinear, dtype)
     can_prepack = _works(partial(_PrepackedLinear, dtype=dtype), dtype)
+
+    def convert(name: str, linear: nn.Linear) -> nn.Module | None:
+        if can_halve and _fits_in_half(linear.weight):
+            return _HalfStoredLinear(linear)
+        return _PrepackedLinear(linear, dtype) if can_prepack else None
+
+    _replace_linears(model, convert)
+
+
+def _replace_linears(model: nn.Module, convert: Callable[[str, nn.Linear], nn.Module | None]) -> None:
     owners = Counter(weight.data_ptr() for _, weight in model.named_parameters(remove_duplicate=False))
 
     def replace(name: str) -> None:
         linear: Any = model.get_submodule(name)
-        if can_halve and _fits_in_half(linear.weight):
-            model.set_submodule(name, _HalfStoredLinear(linear))
-        elif can_prepack:
-            model.set_submodule(name, _PrepackedLinear(linear, dtype))
-        else:
-            return
-        if owners[linear.weight.data_ptr()] == 1:
-            _release(linear.weight)
+        if (converted := convert(name, linear)) is not None:
+            model.set_submodule(name, converted)
+            if owners[linear.weight.data_ptr()] == 1:
+                _release(linear.weight)
 
     # The largest go first, so that their wide copies come and go while little else is in memory.
     sizes = {name: each.weight.numel() for name, each in model.named_modules() if type(each) is nn.Linear}

@@ -1,0 +1,144 @@
+"""Products in 8 bits, and the file that keeps their weights."""
+
+import os
+import shutil
+from types import SimpleNamespace
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from benchmarks.seeded import seeded_model
+from chimein.engines.embedded import int8, weight_cache, weights
+from chimein.engines.embedded.weights import load_weights
+from chimein.errors import InputError
+
+needs_vnni = pytest.mark.skipif(not int8.can_multiply(), reason="this processor has no VNNI")
+SHAPE = {
+    "hidden_size": 256,
+    "intermediate_size": 512,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "vocab_size": 256,
+    "pad_token_id": 0,
+    "tie_word_embeddings": True,
+}
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(weight_cache.platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "cache")
+    monkeypatch.setattr(weight_cache, "SPARE_DISK_BYTES", 0)
+    return tmp_path / "cache" / "weights"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return saved("llama", tmp_path / "model")
+
+
+def saved(family, path, **changes):
+    seeded_model(family, torch.bfloat16, **SHAPE | changes).save_pretrained(path)
+    return str(path)
+
+
+@torch.inference_mode()
+def logits(model):
+    return model(torch.arange(40)[None]).logits
+
+
+def error(ours, right):
+    return ((ours - right).norm() / right.norm()).item()
+
+
+def is_int8(model):
+    return isinstance(model.lm_head, int8.Int8Linear)
+
+
+@needs_vnni
+def test_a_few_huge_inputs_do_not_drown_the_rest():
+    torch.manual_seed(0)
+    weight, rows, bias = torch.randn(256, 1024), torch.randn(8, 1024), torch.randn(256)
+    rows[:, 5], weight[:, 5], rows[0] = 200, 0, 0
+    layer = int8.Int8Linear(int8.round_weights(weight), bias)
+    assert error(layer(rows), rows @ weight.T + bias) < 0.08  # It is 0.45 without the rotation.
+    assert torch.equal(layer(rows[:1])[0], bias)
+
+
+@needs_vnni
+@pytest.mark.parametrize("family", ["llama", "smollm3", "granite", "qwen2", "qwen3", "gemma3_text", "phi3"])
+def test_int8_is_close_to_float32(family, tmp_path):
+    folder = saved(family, tmp_path / "model")
+    model, exact = load_weights(folder, "cpu", "int8"), AutoModelForCausalLM.from_pretrained(folder).float()
+    assert is_int8(model)
+    assert error(logits(model), logits(exact)) < 0.05
+
+
+@needs_vnni
+def test_a_second_start_rounds_nothing_and_gives_the_same(folder, monkeypatch):
+    first = logits(load_weights(folder, "cpu", "int8"))
+    monkeypatch.setattr(int8, "can_multiply", lambda: True)
+    monkeypatch.delattr(int8, "round_weights")
+    assert torch.equal(logits(load_weights(folder, "cpu", "int8")), first)
+
+
+@needs_vnni
+def test_a_changed_model_replaces_its_own_file_and_no_other(folder, tmp_path, cache):
+    load_weights(saved("llama", tmp_path / "other" / "model"), "cpu", "int8")
+    (other,) = cache.iterdir()
+    load_weights(folder, "cpu", "int8")
+    saved("llama", folder, initializer_range=0.03)
+    os.utime(f"{folder}/model.safetensors", (0, 0))  # Some disks keep times only to the second.
+    exact = AutoModelForCausalLM.from_pretrained(folder).float()
+    assert error(logits(load_weights(folder, "cpu", "int8")), logits(exact)) < 0.05
+    assert other.exists()
+    assert len(list(cache.iterdir())) == 2
+
+
+@needs_vnni
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_damaged_file_is_written_again(folder, cache, kept):
+    first = logits(load_weights(folder, "cpu", "int8"))
+    (file,) = cache.iterdir()
+    size = file.stat().st_size
+    os.truncate(file, int(size * kept))
+    assert torch.equal(logits(load_weights(folder, "cpu", "int8")), first)
+    assert file.stat().st_size == size
+
+
+@needs_vnni
+@pytest.mark.parametrize("trouble", ["nearly full", "fills up", "cannot be made"])
+def test_a_disk_that_takes_no_file_costs_only_time(folder, cache, monkeypatch, trouble):
+    def fill_up(stored, file):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    if trouble == "nearly full":
+        monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
+    elif trouble == "fills up":
+        monkeypatch.setattr(torch, "save", fill_up)
+    else:
+        cache.parent.touch()
+    assert logits(load_weights(folder, "cpu", "int8")).isfinite().all()
+    assert not cache.is_dir() or not list(cache.iterdir())
+
+
+@needs_vnni
+def test_only_large_models_are_rounded_unasked(folder, monkeypatch):
+    assert not is_int8(load_weights(folder, "cpu", None))
+    monkeypatch.setattr(weights, "INT8_FROM_PARAMETERS", 1000)
+    assert is_int8(load_weights(folder, "cpu", None))
+    assert not is_int8(load_weights(folder, "cpu", "float32"))
+
+
+@pytest.mark.parametrize("lacking", ["instructions", "operators"])
+def test_a_machine_without_int8_uses_float32_and_refuses_it_by_name(folder, monkeypatch, lacking):
+    monkeypatch.setattr(weights, "INT8_FROM_PARAMETERS", 1000)
+    if lacking == "instructions":
+        monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    else:
+        monkeypatch.setattr(torch.ops, "onednn", SimpleNamespace())
+    assert not is_int8(load_weights(folder, "cpu", None))
+    with pytest.raises(InputError, match="VNNI"):
+        load_weights(folder, "cpu", "int8")
