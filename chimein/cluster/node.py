@@ -65,6 +65,12 @@ class Node(Lobby):
     async def resume(self, name: str) -> None:
         """An unfinished room keeps its claim, so it is adopted without being asked for."""
 
+    async def wake(self, name: str) -> None:
+        """Every node hears the alarm, and the one that claims the room opens it."""
+        if await self._locate(name) is None:
+            async with self.visit(name):
+                pass
+
     async def erase(self, name: str, *, scrub: bool = True) -> bool:
         if not (existed := await super().erase(name, scrub=scrub)):
             async with self._changing:

@@ -134,7 +134,7 @@ class Journal:
     async def rewrite(self, facts: Sequence[Fact]) -> None:
         """Put these in the place of one room's facts of the same `seq`, type and id.
 
-        None may be from the room's last append. The log may keep a copy of the old text until `scrub`.
+        The log may keep a copy of the old text until `scrub`.
         """
 
         def write() -> None:

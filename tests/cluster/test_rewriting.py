@@ -5,6 +5,7 @@ import random
 import pytest
 from test_store_contract import quiet, said
 
+from chimein.core.events import Deleted
 from chimein.errors import StoreError
 from chimein.stores import open_journal
 from chimein.stores.jetstream.connection import Stream
@@ -50,6 +51,18 @@ async def test_rewritten_text_leaves_the_files_and_all_else_stays(store, on_disk
         assert b"<secret" not in on_disk()
 
 
+async def test_the_last_append_can_be_rewritten(store, on_disk):
+    facts = [said(1, text=""), Deleted("den", 3, 2, id="m1", of=1), quiet(3)]
+    async with open_journal(store) as one, open_journal(store) as two:
+        await one.append([said(1, text="the vault's code"), facts[1]])
+        await one.rewrite(facts[:1])
+        assert await two.read("den") == facts[:2]
+        await one.append(facts[2:])
+        assert await two.read_recent("den") == facts
+        await two.scrub()
+    assert b"vault" not in on_disk()
+
+
 async def test_a_former_writer_does_not_store_its_own_copy_of_deleted_text(store, on_disk):
     async with open_journal(store) as one, open_journal(store) as two:
         await one.append([said(1, text="the vault's code")])
@@ -61,11 +74,15 @@ async def test_a_former_writer_does_not_store_its_own_copy_of_deleted_text(store
     assert b"vault" not in on_disk()
 
 
-async def test_a_rewrite_on_nats_that_is_cut_short_is_finished_by_another(nats, monkeypatch):
+async def test_a_rewrite_on_nats_that_is_cut_short_is_finished_by_whoever_opens_the_room(nats, monkeypatch):
     async def fail(*_):
         raise StoreError("Cut short.")
 
-    facts = [said(1, text="the vault's code"), *map(quiet, range(2, 20))]
+    facts = [
+        said(1, text="the vault's code"),
+        *map(quiet, range(2, 20)),
+        Deleted("den", 3, 20, id="m1", of=1),
+    ]
     async with open_journal(nats.url) as one, open_journal(nats.url) as two:
         for fact in facts:
             await one.append([fact])
@@ -73,6 +90,5 @@ async def test_a_rewrite_on_nats_that_is_cut_short_is_finished_by_another(nats, 
             patch.setattr(Stream, "erase", fail)
             with pytest.raises(StoreError):
                 await one.rewrite([said(1, text="")])
-        await two.rewrite([said(1, text="")])
-        assert await one.read("den") == [said(1, text=""), *facts[1:]]
+        assert await two.read_recent("den") == await one.read("den") == [said(1, text=""), *facts[1:]]
     assert not any(b"vault" in file.read_bytes() for file in nats.folder.rglob("*") if file.is_file())

@@ -16,7 +16,7 @@ from typing import Self
 import anyio
 from pydantic import ValidationError
 
-from chimein.core.events import FACT, Fact, Message
+from chimein.core.events import FACT, Deleted, Fact, Message
 from chimein.errors import SecondWriterError, StoreError
 from chimein.stores.base import FORMAT_VERSION, PAGE, PAGE_BYTES, due_times, refuse_if_newer
 from chimein.stores.jetstream.alarms import Alarms
@@ -87,28 +87,15 @@ class JetStreamJournal:
         raise SecondWriterError(f"{problem} Send the message again with the same id.")
 
     async def rewrite(self, facts: Sequence[Fact]) -> None:
+        """It takes many writes, so the first notes what is to be done, for whoever next opens the room."""
         if not facts:
             return
-        room, lines = facts[0].room, {fact.seq: FACT.dump_json(fact) for fact in facts}
-
-        def revise(body: bytes) -> bytes:
-            stored = facts_in(body)
-            old = zip(self._parse(stored), stored.splitlines(), strict=True)
-            return body.removesuffix(stored) + b"\n".join(lines.get(fact.seq, line) for fact, line in old)
-
-        async with (index := await self._current(room)).lock:
-            if self._origins.get(room, index.origin) != index.origin:
-                return  # The room that they came from has been erased.
-            seqs = (seq for seq in lines if seq <= index.last_seq)
-            appends = sorted({index.positions[bisect_left(index.last_seqs, seq)] for seq in seqs})
-            index.drop_copies()
-            await self._records.find_rewrites(room, index.rewrites)
-            replace = partial(self._records.replace, room, index.rewrites, revise, last=index.tip)
-            for position in appends:
-                await replace("facts", position)
-            position = min(appends, default=index.tip)
-            while page := await self._records.next("index", room, index.rewrites, position):
-                await replace("index", position := page.position)
+        index = await self._current(room := facts[0].room)
+        if self._origins.get(room, index.origin) == index.origin:  # Otherwise their room has been erased.
+            body = b"\n".join(map(FACT.dump_json, facts))
+            note = await self._records.pack(room, Head(origin=index.origin), body)
+            await self._stream.put(f"pending.{token(room)}", note)
+            await self._finish_rewriting(room, index)
 
     async def read(self, room: str, after: int = 0, limit: int = PAGE, size: int = PAGE_BYTES) -> list[Fact]:
         return await self._read(room, await self._current(room), after, limit, size)
@@ -118,6 +105,8 @@ class JetStreamJournal:
         index = self._cached(room) if facts else await self._current(room)
         self._origins[room] = index.origin
         facts = facts or await self._read(room, index, index.summarised, limit=-1)
+        if any(isinstance(fact, Deleted) for fact in facts) and await self._finish_rewriting(room, index):
+            facts = await self._read(room, index, index.summarised, limit=-1)
         self.in_doubt.discard(room)
         return facts
 
@@ -181,6 +170,38 @@ class JetStreamJournal:
         await self._stream.last("-")
         if self._refused and time.monotonic() - self._refused[0] < FAILURE_SECONDS:
             raise StoreError(self._refused[1])
+
+    async def _finish_rewriting(self, room: str, index: Index) -> bool:
+        """Returns whether there was any to do."""
+        position = 0
+        async with index.lock:
+            while note := await self._stream.next(f"pending.{token(room)}", after=position):
+                position = note.position
+                is_current = head_of(note).origin == index.origin
+                facts = self._parse(await self._records.body(note)) if is_current else []
+                if await self._replace(room, index, facts):
+                    await self._records.erase(note)
+        return position > 0
+
+    async def _replace(self, room: str, index: Index, facts: Sequence[Fact]) -> bool:
+        """Returns whether the old text has all gone. The last append stays until another follows it."""
+        lines = {fact.seq: FACT.dump_json(fact) for fact in facts if fact.seq <= index.last_seq}
+
+        def revise(body: bytes) -> bytes:
+            stored = facts_in(body)
+            old = zip(self._parse(stored), stored.splitlines(), strict=True)
+            return body.removesuffix(stored) + b"\n".join(lines.get(fact.seq, line) for fact, line in old)
+
+        index.drop_copies()
+        await self._records.find_rewrites(room, index.rewrites)
+        replace = partial(self._records.replace, room, index.rewrites, revise, keep=index.tip)
+        appends = sorted({index.positions[bisect_left(index.last_seqs, seq)] for seq in lines})
+        for position in appends:
+            await replace("facts", position)
+        position = min(appends, default=index.tip)
+        while page := await self._records.next("index", room, index.rewrites, position):
+            await replace("index", position := page.position)
+        return index.tip not in appends
 
     async def _migrate(self) -> None:
         """The records need no change, so this only adds the alarms, and keeps older releases out."""
@@ -265,7 +286,7 @@ class JetStreamJournal:
         while True:
             problem = await self._index_records(room, index, origin, last.position)
             # A record that was rewritten without our knowing has been passed over, so begin again.
-            if last.position == origin or not await self._records.find_rewrites(room, index.rewrites):
+            if not await self._records.find_rewrites(room, index.rewrites):
                 break
             index.clear(origin - 1)
         if problem:

@@ -105,24 +105,25 @@ class Records:
         return known.tip != tip
 
     async def replace(
-        self, room: str, known: Rewrites, revise: Callable[[bytes], bytes], kind: Kind, at: int, *, last: int
+        self, room: str, known: Rewrites, revise: Callable[[bytes], bytes], kind: Kind, at: int, *, keep: int
     ) -> None:
-        """Revise a record's body, and erase its older versions. If cut short, it can be done again."""
+        """Revise a record's body, and erase its older versions, other than one at `keep`."""
         while (record := await self._at(known, at)) and (body := await self.body(record)):
             if (revised := revise(body)) == body:
                 break
-            if at == last:  # The next append has to name it.
-                raise StoreError("A room's last event cannot be rewritten until another follows it.")
             data = await self.pack(room, Head(origin=head_of(record).origin, replaces=(kind, at)), revised)
             await self._stream.put(f"rewrites.{token(room)}", data, after=known.tip)
             await self.find_rewrites(room, known)
         for position in [at, *known.versions.get(at, ())][:-1]:
-            if old := await self._stream.at(position):
-                for each in (*head_of(old).pieces, position):
-                    await self._stream.erase(each)
+            if position != keep and (old := await self._stream.at(position)):
+                await self.erase(old)
+
+    async def erase(self, record: Record) -> None:
+        for position in (*head_of(record).pieces, record.position):
+            await self._stream.erase(position)
 
     async def erase_room(self, room: str, end: float) -> None:
-        for kind in ("index", "rewrites", "pieces", "facts"):
+        for kind in ("index", "pending", "rewrites", "pieces", "facts"):
             position = 0
             while found := await self._stream.next(f"{kind}.{token(room)}", after=position):
                 if (position := found.position) > end:
