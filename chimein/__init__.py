@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from chimein.actions import Action, to_token_form
-    from chimein.agents import Agent, Answer, Delegate, Job, calculator
+    from chimein.agents import Agent, Answer, Delegate, Job, calculator, reminders
     from chimein.core.events import Event
     from chimein.core.policy import AskModel, Situation
     from chimein.engines import Output, ScriptedEngine, open_engine
@@ -31,6 +31,7 @@ __all__ = [
     "calculator",
     "open_engine",
     "parse_action",
+    "reminders",
     "to_token_form",
 ]
 

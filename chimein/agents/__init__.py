@@ -4,6 +4,7 @@ from chimein.agents.agent import Agent
 from chimein.agents.arithmetic import calculate, calculator
 from chimein.agents.delegate import Answer, Delegate, Job
 from chimein.agents.mcp import McpServer
+from chimein.agents.reminding import reminders
 from chimein.agents.routing import Router, warm_router
 from chimein.agents.tool_user import keep_open, tool_user
 from chimein.agents.tools import Tool, tool
@@ -19,6 +20,7 @@ __all__ = [
     "calculate",
     "calculator",
     "keep_open",
+    "reminders",
     "tool",
     "tool_user",
     "warm_router",
