@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from chimein.agents import Delegate, McpServer, Tool, calculator, tool, tool_user
+from chimein.agents import Delegate, McpServer, Tool, calculator, reminders, tool, tool_user
 from chimein.agents.tool_user import without_approval
 from chimein.config.canned import ENDINGS, Canned, CannedAnswer
 from chimein.config.references import import_function, resolve_model
@@ -16,6 +16,7 @@ from chimein.config.section import Names, Seconds, Section, ThinkingChoice, prob
 from chimein.errors import InputError
 
 _COMMON = ("name", "description", "examples", "timeout", "idempotent", "side_effects", "approval")
+_BUILT_IN = {"calculator": calculator, "reminders": reminders}
 _MAKE_A_MODEL = ("tools", "mcp", "model", "url")
 _TUNE_A_MODEL = ("instructions", "api_key", "max_steps", "max_tokens", "thinking", "require_tool")
 
@@ -67,7 +68,7 @@ class McpConfig(Section):
 
 
 class DelegateConfig(CannedAnswer):
-    """Whom an agent may ask: `calculator`, a `module:function`, a model with tools, or canned answers."""
+    """Whom an agent may ask: a built-in, a `module:function`, a model with tools, or canned answers."""
 
     short_form = "function"
 
@@ -85,8 +86,10 @@ class DelegateConfig(CannedAnswer):
     """If so, it gets only the questions that clearly match it, and each waits for approval."""
     approval: bool | None = None
     """False lets it, and any tools that it has, run without asking first."""
+    users: Names | None = None
+    """The user ids of the only people whom it serves. By default it serves everyone."""
     function: str | None = None
-    """`calculator` or `module:function`."""
+    """`calculator`, `reminders` or `module:function`."""
     answers: list[CannedAnswer] | None = Field(default=None, min_length=1)
     """One for each job, in order. The last is repeated."""
     tools: list[ToolConfig] = Field(default=[])
@@ -105,7 +108,7 @@ class DelegateConfig(CannedAnswer):
 
     @classmethod
     def expand(cls, data: Any) -> Any:
-        return super().expand("calculator" if data == {"name": "calculator"} else data)
+        return super().expand(next((name for name in _BUILT_IN if data == {"name": name}), data))
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -128,8 +131,8 @@ class DelegateConfig(CannedAnswer):
         if self.function is None:
             source = Canned(self.answers or [self])
         else:
-            source = calculator if self.function == "calculator" else import_function(self.function, folder)
-        options = self.given(*_COMMON, "rephrasings")
+            source = _BUILT_IN.get(self.function) or import_function(self.function, folder)
+        options = self.given(*_COMMON, "rephrasings", "users")
         if isinstance(source, Delegate) and self.approval is False:
             source = without_approval(source)
         return replace(source, **options) if isinstance(source, Delegate) else Delegate(source, **options)
@@ -144,7 +147,7 @@ class DelegateConfig(CannedAnswer):
             model=resolve_model(self.model, folder),
             **options,
         )
-        return replace(delegate, **self.given("rephrasings"))
+        return replace(delegate, **self.given("rephrasings", "users"))
 
 
 def _with_variables(text: str) -> str:

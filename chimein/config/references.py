@@ -10,25 +10,40 @@ from types import ModuleType
 from typing import Any
 from zlib import crc32
 
-from chimein.agents import Delegate, Tool
+from chimein.agents import Agent, Delegate, Tool
 from chimein.errors import InputError
 
 
 def import_function(entry: str, folder: Path) -> Any:
+    function = _import(entry, folder)
+    if not callable(function) and not isinstance(function, Delegate | Tool):
+        raise InputError(f"{entry} is not a function.")
+    return function
+
+
+def import_agent(entry: str, folder: Path) -> Agent:
+    if not isinstance(agent := _import(entry, folder), Agent):
+        raise InputError(f"{entry} is not an Agent, but a {type(agent).__name__}.")
+    return agent
+
+
+def is_reference(entry: str) -> bool:
+    module, _, name = entry.partition(":")
+    return all(part.isidentifier() for part in (*module.split("."), name))
+
+
+def _import(entry: str, folder: Path) -> Any:
     """Look for the module in `folder`, and then among those installed."""
     module, _, name = entry.partition(":")
-    if not all(part.isidentifier() for part in (*module.split("."), name)):
+    if not is_reference(entry):
         raise InputError(f"{entry!r:.60} is not of the form module:function.")
     if str(folder := folder.resolve()) not in sys.path:
         sys.path.append(str(folder))  # The module may import its own neighbours.
     beside = folder / f"{module}.py"
     try:
-        function = getattr(_load(beside) if beside.is_file() else import_module(module), name)
+        return getattr(_load(beside) if beside.is_file() else import_module(module), name)
     except (Exception, SystemExit) as error:
         raise InputError(f"Could not load {entry}. {type(error).__name__}: {error}") from error
-    if not callable(function) and not isinstance(function, Delegate | Tool):
-        raise InputError(f"{entry} is not a function.")
-    return function
 
 
 def resolve_model(model: str | None, folder: Path) -> str | None:

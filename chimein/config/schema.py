@@ -1,18 +1,18 @@
 """What a config file may say, and the agents and settings that it stands for."""
 
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from chimein import parsers
-from chimein.agents import Agent, calculator
+from chimein.agents import Agent, Delegate, calculator
 from chimein.config.delegates import DelegateConfig
-from chimein.config.document import Document
-from chimein.config.references import import_function, resolve_model
-from chimein.config.section import File, Names, Seconds, Section, ThinkingChoice
+from chimein.config.document import Document, Null
+from chimein.config.references import import_agent, import_function, is_reference, resolve_model
+from chimein.config.section import File, Names, Seconds, Section, ThinkingChoice, problem
 from chimein.core.cues import load_weights
 from chimein.core.settings import Settings
 from chimein.core.speech.settings import VoiceSettings
@@ -31,7 +31,9 @@ class AgentConfig(Section):
 
     short_form = "name"
 
-    name: str
+    name: str | None = None
+    agent: str | None = None
+    """An `Agent` in your code, as `module:variable`. Any other keys replace its fields."""
     instructions: str | None = None
     delegates: list[DelegateConfig] = Field(default=[])
     aliases: Names | None = None
@@ -50,17 +52,40 @@ class AgentConfig(Section):
     """What it says as the runtime hands a question to a delegate."""
     check_telling: str | None = None
     """A `module:function` that says whether people may hear the model's telling of a result."""
+    review: str | None = None
+    """A `module:function` that passes, rewrites or blocks each reply before anyone hears it."""
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        return {"agent": data} if isinstance(data, str) and is_reference(data) else super().expand(data)
+
+    @model_validator(mode="after")
+    def _is_named(self) -> Self:
+        if self.name is None and self.agent is None:
+            raise problem("the key 'name' is missing.")
+        return self
+
+    def build(self, delegates: list[Delegate], folder: Path) -> Agent:
+        options = self.given(*_keywords(Agent))
+        options |= dict.fromkeys(self.given("delegates"), delegates)
+        for key, entry in self.given("check_telling", "review").items():
+            options[key] = import_function(entry, folder)
+        return replace(import_agent(self.agent, folder), **options) if self.agent else Agent(**options)
 
 
 class VoiceConfig(Section):
     """How a room takes turns while it has a voice line."""
 
     short_wait: Seconds | None = None
-    """The pause that ends a turn after a question."""
+    """The pause that ends a turn after a finished thought."""
     wait: Seconds | None = None
-    """The same after any other finished thought."""
+    """The same after anything but a question, where no model can judge."""
     long_wait: Seconds | None = None
     """The same after an unfinished one."""
+    dictation_wait: Seconds | None = None
+    """The least after a part of a number or an address."""
+    ending_model: str | None = None
+    """The local model that judges who has finished, if the engine cannot. With null, word rules do."""
     draft_ahead: bool | None = None
     """Whether to draft during that pause."""
     pause_after: Seconds | None = None
@@ -72,6 +97,15 @@ class VoiceConfig(Section):
     speech_timeout: Seconds | None = None
     transcript_timeout: Seconds | None = None
     playback_timeout: Seconds | None = None
+
+    @classmethod
+    def is_unset(cls, key: str, value: Any) -> bool:
+        return key != "ending_model" and super().is_unset(key, value)
+
+    @field_validator("ending_model", mode="before")
+    @classmethod
+    def _may_be_none(cls, model: Any) -> Any:
+        return None if isinstance(model, Null) else model
 
 
 class Config(File):
@@ -110,6 +144,8 @@ class Config(File):
     """Delegations in a row for one question."""
     max_agent_run: int | None = None
     """Lines by agents since a person spoke, after which they stop answering agents and bots."""
+    max_schedules: int | None = None
+    """Schedules and reminders that wait in one room."""
     check_ins_per_hour: int | None = None
     stale_after: Seconds | None = None
     """Seconds after which a question that met a restart or an outage is left unanswered."""
@@ -118,11 +154,13 @@ class Config(File):
     max_wait: Seconds | None = None
     """Seconds after which a question that is stuck in a flood of others is given up."""
     approvers: Names | None = None
-    """The people who may approve anyone's action. An asker may always approve their own."""
+    """Who may approve anyone's action: user ids, or names where people have none."""
     approval_timeout: Seconds | None = None
     """Seconds after which an action that nobody has approved is dropped."""
     timezone: str | None = Field(default=None, examples=["Europe/Lisbon"])
-    """For the date and time that agents are told. By default, the machine's."""
+    """For the date and time that agents are told, and for reminders. By default, the machine's."""
+    show_prompts: bool | None = None
+    """Whether subscribers get a `prompt` event for each call to the model in a turn."""
     voice: VoiceConfig | None = None
 
     @classmethod
@@ -149,13 +187,11 @@ class Config(File):
             for place, delegate in enumerate(agent.delegates):
                 with self.document.blame("agents", index, "delegates", place):
                     delegates.append(delegate.build(self._folder))
-            if agent.name.casefold() in (other.name.casefold() for other in agents):
-                raise self.document.error(f"two agents are named {agent.name!r}.", "agents", index)
             with self.document.blame("agents", index):
-                options = agent.given(*_keywords(Agent, but="delegates"))
-                if agent.check_telling:
-                    options["check_telling"] = import_function(agent.check_telling, self._folder)
-                agents.append(Agent(**options, delegates=delegates))
+                built = agent.build(delegates, self._folder)
+            if built.name.casefold() in (other.name.casefold() for other in agents):
+                raise self.document.error(f"two agents are named {built.name!r}.", "agents", index)
+            agents.append(built)
         return agents or [default_agent()]
 
     def room_settings(self) -> dict[str, Any]:
@@ -177,8 +213,8 @@ class Config(File):
         return self.document.path.parent
 
 
-def _keywords(kind: type, but: str = "") -> list[str]:
-    return [field.name for field in fields(kind) if field.init and field.name != but]
+def _keywords(kind: type) -> list[str]:
+    return [field.name for field in fields(kind) if field.init]
 
 
 def _refuse_nul(document: Document, value: Any, *keys: str | int) -> None:

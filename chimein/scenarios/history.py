@@ -16,13 +16,17 @@ from chimein.actions import SILENCE, Action, ActionKind, to_token_form
 from chimein.agents import Delegate
 from chimein.config.document import Document
 from chimein.core.events import (
+    Announcement,
     Approval,
     ApprovalRequest,
+    Configured,
     Delegation,
+    Edited,
     Error,
     Event,
     Fact,
     Message,
+    Notice,
     Response,
     Result,
     Silence,
@@ -32,11 +36,13 @@ from chimein.errors import InputError
 from chimein.scenarios.players import Script
 from chimein.scenarios.report import Report
 from chimein.scenarios.runner import Run
-from chimein.scenarios.schema import Entry, Scenario
+from chimein.scenarios.schema import Configure, Entry, Scenario
 from chimein.scenarios.simulation import exact
 from chimein.scenarios.writing import flow, script_lines
 
 _Turn = Silence | Response | Delegation | Error
+_Cause = Message | Edited | Notice | Announcement | Configured
+"""What comes from outside the room, and so needs a step."""
 _EXPECTED_FIELDS = {
     "silence": ("agent",),
     "response": ("agent", "text"),
@@ -49,7 +55,7 @@ _SHORTEST_WAIT = 0.01
 
 def from_history(facts: Sequence[Fact]) -> str:
     """A scenario, as YAML, that replays a room's facts and passes."""
-    if not any(isinstance(fact, Message) for fact in facts):
+    if not any(isinstance(fact, _Cause) and _step(fact, set()) for fact in facts):
         raise InputError("The room has no messages to make a scenario from.")
     history = _History(facts)
     # In a thread of its own, since the caller may be inside an event loop.
@@ -85,13 +91,13 @@ class _History:
         return lost, "\n".join([*lines, *script_lines(report.script), "steps:", *steps, ""])
 
     def _steps(self) -> Iterator[tuple[float, dict[str, Any]]]:
-        now = 0.0
+        now, edited = 0.0, {fact.id for fact in self.facts if isinstance(fact, Edited)}
         for fact in self.facts:
-            if (moment := self.moments[fact.seq]) > now and isinstance(fact, Message | Result):
+            if (moment := self.moments[fact.seq]) > now and isinstance(fact, _Cause | Result):
                 yield now, {"wait": exact(moment - now)}
                 now = moment
-            if isinstance(fact, Message):
-                yield now, {"say": _say(fact)}
+            if isinstance(fact, _Cause) and (step := _step(fact, edited)):
+                yield now, step
 
     def _judged_steps(self, replay: Report) -> tuple[list[str], int]:
         """Each stored event becomes an `expect` if the replay has it too, and a comment if not."""
@@ -112,7 +118,7 @@ class _History:
         end = max(self.moments.values()) + 1
         agents: dict[str, dict[str | None, list[dict[str, Any]]]] = {}
         for fact in self.facts:
-            if isinstance(fact, _Turn) and fact.agent:
+            if isinstance(fact, _Turn | Notice | Announcement) and fact.agent:
                 answers = agents.setdefault(fact.agent, defaultdict(list))
                 if isinstance(fact, Delegation):
                     result = results.get(fact.job)
@@ -180,9 +186,9 @@ def _moments(facts: Sequence[Fact]) -> dict[int, float]:
         elif isinstance(fact, Result) and fact.to is None:
             moments[fact.seq] = moments.get(started.get(fact.job, 0), now)
         else:
-            if isinstance(fact, Result) or (isinstance(fact, Message) and not in_burst):
+            if isinstance(fact, Result) or (isinstance(fact, _Cause) and not in_burst):
                 now = exact(max(now + _SHORTEST_WAIT, round(fact.at - facts[0].at, 2)))
-                in_burst = isinstance(fact, Message)
+                in_burst = isinstance(fact, _Cause)
             moments[fact.seq] = now
         in_burst = in_burst and fact.seq not in turn_ends
     return moments
@@ -194,9 +200,29 @@ def _expectations(events: Iterable[tuple[float, Event]]) -> Iterator[tuple[float
             yield at, flow({name: getattr(event, name) for name in ("type", *_EXPECTED_FIELDS[event.type])})
 
 
+def _step(fact: _Cause, edited: set[str]) -> dict[str, Any] | None:
+    """None for what has been deleted. A schedule is replayed as the notices that it gave."""
+    match fact:
+        case Configured():
+            return {"configure": {name: getattr(fact, name) for name in Configure.model_fields}}
+        case Message():
+            return (
+                None if fact.deleted else {"say": _say(fact) | ({"id": fact.id} if fact.id in edited else {})}
+            )
+        case _ if not fact.text:
+            return None
+        case Edited():
+            return {"edit": {"id": fact.id, "text": fact.text}}
+    return {"notify" if isinstance(fact, Notice) else "announce": {"text": fact.text, "agent": fact.agent}}
+
+
 def _say(message: Message) -> dict[str, Any]:
     """Images are left out: the script does not look at them, and a few would fill the file."""
-    details = {name: value for name in ("bot", "reply_to", "mentions") if (value := getattr(message, name))}
+    details = {
+        name: value
+        for name in ("user", "bot", "backlog", "reply_to", "mentions")
+        if (value := getattr(message, name))
+    }
     return {"speaker": message.speaker, "text": message.text or "(an image)", **details}
 
 

@@ -14,6 +14,7 @@ EVENTS_BEFORE, EVENTS_AFTER = 12, 5
 SHOWN_CHARACTERS = 200
 _SHOWN_FIELDS = (
     "speaker",
+    "user",
     "agent",
     "to",
     "job",
@@ -79,7 +80,7 @@ class Report:
         shown = {
             name: clip(value, SHOWN_CHARACTERS) if isinstance(value, str) else value
             for name in _SHOWN_FIELDS
-            if name in fields and ((value := fields[name]) or name != "cut")
+            if name in fields and ((value := fields[name]) or name not in ("cut", "user"))
         }
         met = f"  (met line {self.matched[index]})" if index in self.matched else ""
         return f"{fields['at']:10.2f} s  {fields['type']:<8} {flow(shown)}{met}"

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from chimein.agents import Agent, keep_open
-from chimein.agents.agent import check_name, well_formed
+from chimein.agents.agent import check_name, checked_text, well_formed
 from chimein.config.section import nearest
+from chimein.core import requests
 from chimein.core.settings import Settings
 from chimein.errors import EngineError
-from chimein.runtime.messages import new_message
+from chimein.runtime.messages import MAX_MESSAGE_CHARACTERS, new_message
 from chimein.scenarios.expectation import Expectation
 from chimein.scenarios.persona import improvise
 from chimein.scenarios.players import Player, Script
@@ -30,8 +31,9 @@ class Run:
         self._player = player
         agents = self._agents = scenario.build_agents()
         self._check_names(agents)
+        settings = Settings(**scenario.room_settings())
         self.room = Simulation(
-            scenario.room, agents, Settings(**scenario.room_settings()), player, aloud=scenario.aloud
+            scenario.room, agents, settings, player, aloud=scenario.aloud, epoch=scenario.epoch
         )
         self._matched: dict[int, int] = {}
         # Where in the events the next `expect`, and the next `never`, start to look.
@@ -72,9 +74,30 @@ class Run:
     async def _act(self, step: Step) -> None:
         if step.say:
             await self._say(step.say)
+        elif request := await self._request(step):
+            await self.room.request(request)
+        else:
             self._never_from = len(self.room.events)
+            await self._intervene(step)
             return
         self._never_from = len(self.room.events)
+
+    async def _request(self, step: Step) -> requests.Request | None:
+        if bulletin := step.notify or step.announce:
+            return requests.Notify(bulletin.text, bulletin.agent, exact=step.announce is not None)
+        if step.schedule:
+            return requests.Schedule(**step.schedule.model_dump())
+        if step.unschedule is not None:
+            ids = (each.id for each in self.room.core.schedules if each.text == step.unschedule)
+            return requests.Unschedule(next(ids, step.unschedule))
+        if step.edit:
+            text = checked_text("A message", step.edit.text, MAX_MESSAGE_CHARACTERS)
+            return requests.Edit(await self.room.message(step.edit.id), text)
+        if step.delete is not None:
+            return requests.Delete(await self.room.message(step.delete))
+        return step.configure and requests.Configure(step.configure.model_dump(exclude_unset=True))
+
+    async def _intervene(self, step: Step) -> None:
         if step.speech:
             await self._speak(step.speech)
         elif step.restart:
@@ -91,7 +114,7 @@ class Run:
             conversation = self.room.core.conversation()
             if not (text := await improvise(self._player, say.speaker, say.persona, conversation)):
                 raise _UnmetError(f"the model wrote no line for {say.speaker!r}")
-        details = say.given("id", "bot", "reply_to", "mentions", "frames", "frame_time")
+        details = say.model_dump(exclude={"speaker", "text", "persona"})
         self.room.hear(new_message(self._scenario.room, say.speaker, text, **details), keep_id=bool(say.id))
 
     async def _speak(self, speech: Speech) -> None:
@@ -117,13 +140,23 @@ class Run:
     async def _find(self, wanted: Expectation, start: int, *, or_settled: bool = False) -> int | None:
         """Run the clock until an event matches, and give its place."""
         events, until = self.room.events, self._after(wanted.within)
+        first_due: dict[str, float] = {}
         while True:
             for index in range(start, len(events)):
                 if wanted.met_by(events[index]):
                     return index
             start = len(events)
-            if (or_settled and until is None and self.room.settled) or not await self.room.tick(until):
+            if until is None and self.room.settled and (or_settled or self._only_repeats_remain(first_due)):
                 return None
+            if not await self.room.tick(until):
+                return None
+
+    def _only_repeats_remain(self, first_due: dict[str, float]) -> bool:
+        """A schedule that repeats would keep the clock running for ever, so each is waited for once."""
+        waiting = self.room.core.schedules
+        for each in waiting:
+            first_due.setdefault(each.id, each.due)
+        return bool(waiting) and all(each.due > first_due[each.id] for each in waiting)
 
     def _after(self, seconds: float | None) -> float | None:
         return None if seconds is None else exact(self.room.now + seconds)

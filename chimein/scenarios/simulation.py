@@ -11,14 +11,17 @@ import anyio
 
 from chimein.agents import Agent
 from chimein.config.canned import Canned
-from chimein.core.commands import Adopt, Command, Route, RunJob, Summarise, Think
+from chimein.core.commands import Adopt, Command, Review, Route, RunJob, Summarise, Think
 from chimein.core.core import Core
-from chimein.core.events import Event, Fact, Message, Summary
+from chimein.core.events import Deleted, Edited, Event, Fact, Message
 from chimein.core.inputs import Input, JobEnded, Summarised
+from chimein.core.requests import Delete, Request
 from chimein.core.settings import Settings
 from chimein.core.speech.inputs import LineOpened, SpeechStarted, SpeechStopped, Transcript
 from chimein.core.speech.phrases import WORD
+from chimein.errors import NotFoundError
 from chimein.runtime import effects
+from chimein.runtime.deleting import erase_words
 from chimein.runtime.recall import Recall
 from chimein.scenarios.players import Player
 from chimein.stores.memory import MemoryStore
@@ -26,13 +29,22 @@ from chimein.stores.memory import MemoryStore
 
 class Simulation:
     def __init__(
-        self, room: str, agents: Sequence[Agent], settings: Settings, player: Player, *, aloud: bool = False
+        self,
+        room: str,
+        agents: Sequence[Agent],
+        settings: Settings,
+        player: Player,
+        *,
+        aloud: bool = False,
+        epoch: float | None = None,
     ) -> None:
         self.name = room
         self.now = 0.0
         self.events: list[Event] = []
+        """As subscribers heard them. A later deletion changes only the journal."""
+        self.epoch = time.time() if epoch is None else epoch
         self._player = player
-        self._new_core = partial(Core, room, agents, settings, player, time.time())
+        self._new_core = partial(Core, room, agents, settings, player, self.epoch)
         self._aloud = aloud
         self._pace = settings.voice.words_per_second
         self._drafted_at = 0.0
@@ -43,6 +55,7 @@ class Simulation:
         self._ids: set[str] = set()
         self._stirred = False
         self._journal = MemoryStore()
+        self._stored_events = 0
         self._recall = Recall(self._journal, room)
 
     def hear(self, message: Message, *, keep_id: bool) -> None:
@@ -56,6 +69,29 @@ class Simulation:
         message = replace(message, at=self.now, seq=seq, id=message.id if keep_id else f"message-{seq}")
         self.core.hear(message)
         self.events.append(message)
+        self._stirred = True
+
+    async def message(self, id: str) -> Message:
+        """As it reads now."""
+        await self._store()
+        if (found := await self._recall.find(id)) is None or found.deleted:
+            raise NotFoundError(f"No message with the id {id!r:.60} has been said, or it has been deleted.")
+        return found
+
+    async def request(self, request: Request) -> None:
+        """As with messages, the room acts on it once the clock runs."""
+        if isinstance(request, Delete):
+            self.core.stop_answering(request.message.id)
+            await self._give_out(self.core.drain())
+        self.events.append(fact := self.core.fact_for(request, self.now))
+        self.core.hear(fact)
+        if isinstance(fact, Edited | Deleted):
+            self._recall.forget(fact.of)
+        if isinstance(fact, Deleted):
+            await self._store()
+            await erase_words(self._journal, fact)
+            self.core.reload(await self._journal.read_recent(self.name))
+        await self._give_out(self.core.drain())
         self._stirred = True
 
     def speak(self, speaker: str, text: str, seconds: float | None) -> float:
@@ -76,11 +112,10 @@ class Simulation:
     async def restart(self, *, clean: bool) -> None:
         if clean:
             self.events += [output for output in self.core.close(self.now) if isinstance(output, Event)]
-        facts = [event for event in self.events if isinstance(event, Fact)]
-        upto = next((fact.upto for fact in reversed(facts) if isinstance(fact, Summary)), 0)
+        await self._store()
         self._timers.clear()
         self.core = self._open_core()
-        self.core.resume(facts[upto:], self.now)
+        self.core.resume(await self._journal.read_recent(self.name), self.now)
         self._stirred = True
         await self.tick(self.now)  # What reopening decides is numbered ahead of the next message.
 
@@ -95,11 +130,7 @@ class Simulation:
             self._stirred = False
             while self._timers and self._timers[0][0] <= self.now:
                 self.core.handle(heapq.heappop(self._timers)[2], self.now)
-            for output in self.core.advance(self.now):
-                if isinstance(output, Event):
-                    self.events.append(output)
-                else:
-                    await self._perform(output)
+            await self._give_out(self.core.advance(self.now))
         return True
 
     @property
@@ -122,6 +153,18 @@ class Simulation:
         ]
         return min((at for at in times if at is not None), default=None)
 
+    async def _give_out(self, outputs: Sequence[Event | Command]) -> None:
+        for output in outputs:
+            if isinstance(output, Event):
+                self.events.append(output)
+            else:
+                await self._perform(output)
+
+    async def _store(self) -> None:
+        """Only when the journal is to be read, since most runs never need it."""
+        new, self._stored_events = self.events[self._stored_events :], len(self.events)
+        await self._journal.append([event for event in new if isinstance(event, Fact)])
+
     async def _perform(self, effect: Command) -> None:
         """Stopping needs no work here: the core ignores what arrives for a turn or job that is over."""
         self._player.spent = 0.0
@@ -138,12 +181,15 @@ class Simulation:
                 await self._player.route(effect, self._post)
             case RunJob():
                 await self._run_job(effect)
+            case Review():
+                await effects.review(effect, self._post)
             case Summarise():
-                self._post(Summarised(effect.upto, await self._player.remember(effect)))
+                await self._store()
+                whole = await self._recall.reread(effect) if effect.reread else effect
+                self._post(Summarised(effect.upto, await self._player.remember(whole), effect.number))
 
     async def _look_up(self, question: str, upto: int) -> list[Message]:
-        facts = [event for event in self.events if isinstance(event, Fact)]
-        await self._journal.append(facts[await self._journal.last_seq(self.name) :])
+        await self._store()
         return await self._recall.look_up(question, upto)
 
     async def _run_job(self, work: RunJob) -> None:
