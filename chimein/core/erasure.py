@@ -12,6 +12,8 @@ F = TypeVar("F", bound=Fact)
 
 # A reply that shares fewer characters than this with a message has not quoted it.
 SHORTEST_QUOTE = 6
+# The same for a reply to somebody else, where a match is more likely to be chance.
+SHORTEST_QUOTE_ELSEWHERE = 16
 
 
 class Eraser:
@@ -64,6 +66,8 @@ class Eraser:
                 return replace(fact, text=DELETED)
             case events.Response() if id in fact.answers or fact.asks_about in self._jobs:
                 return replace(fact, text=self._unquoted(fact.text))
+            case events.Response(asks_about=None, notice=0) | events.Result() if fact.seq < self._deleted.seq:
+                return replace(fact, text=self._unquoted(fact.text, SHORTEST_QUOTE_ELSEWHERE))
             case events.Interrupted() if fact.of in self._changed:
                 return replace(fact, heard="")
             case events.Unheard():
@@ -92,13 +96,13 @@ class Eraser:
         self._requests.add(f"{speaker}: {words}")
         self._quotes.add(words)
 
-    def _unquoted(self, text: str) -> str:
-        return without_quotes(text, sorted(self._quotes, key=len, reverse=True))
+    def _unquoted(self, text: str, shortest: int = SHORTEST_QUOTE) -> str:
+        return without_quotes(text, sorted(self._quotes, key=lambda each: (-len(each), each)), shortest)
 
 
-def without_quotes(text: str, quotes: Sequence[str]) -> str:
+def without_quotes(text: str, quotes: Sequence[str], shortest: int = SHORTEST_QUOTE) -> str:
     for quote in (each.strip(" ?.!") for each in quotes if each != DELETED):
-        if len(quote) >= SHORTEST_QUOTE and quote.casefold() in text.casefold():
+        if shortest <= len(quote) <= len(text) and quote.casefold() in text.casefold():
             text = re.sub(re.escape(quote), DELETED, text, flags=re.IGNORECASE)
     return text
 

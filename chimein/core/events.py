@@ -28,6 +28,11 @@ DELETED = "[deleted]"
 """What stands where another fact held a copy of a deleted message."""
 
 
+def person(name: str, user: str | None) -> str:
+    """Equal for the same person. Someone who takes another's id as their name does not become them."""
+    return f"name {name}" if user is None else f"id {user}"
+
+
 @dataclass(frozen=True, slots=True)
 class _Event:
     room: str
@@ -76,7 +81,7 @@ class Message(_Event):
 
     @property
     def person(self) -> str:
-        return self.user or self.speaker
+        return person(self.speaker, self.user)
 
     @property
     def size(self) -> int:
@@ -306,7 +311,8 @@ class ApprovalRequest(_Event):
 
     def may_be_answered_by(self, message: Message) -> bool:
         """Where people have ids, a name proves nothing: anyone could take another's id as their name."""
-        return message.person in self.approvers and (message.user is not None or self.user is None)
+        is_listed = (message.user or message.speaker) in self.approvers
+        return is_listed and (message.user is not None or self.user is None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -189,7 +189,7 @@ class Floor:
         lead, planner, is_paused = draft.batch.lead, self.planners[draft.agent], self.waiting.paused
         if (request := lead.request) and lead.answer is Consent.YES:
             yield from self._jobs.approve(
-                request.job, lead.person, outcomes.origins(self._context, draft.batch)
+                request.job, lead.user or lead.speaker, outcomes.origins(self._context, draft.batch)
             )
             draft.words = draft.attention.agent.note
         elif request and lead.answer is Consent.NOT_ALLOWED:

@@ -17,6 +17,7 @@ from chimein.core.events import (
     Outcome,
     Progress,
     Result,
+    person,
 )
 from chimein.core.inputs import (
     Approved,
@@ -63,11 +64,11 @@ class Jobs:
         else:
             yield from self._run(job)
 
-    def shareable(self, agent: str, person: str, question: str) -> str | None:
+    def shareable(self, agent: str, who: str, question: str) -> str | None:
         """A running job for the same question, whose result can serve this asker too."""
         for run, _ in self._running.values():
             job = run.delegation
-            may_share = (job.user or job.asker) == person or not run.delegate.is_personal
+            may_share = person(job.asker, job.user) == who or not run.delegate.is_personal
             if job.agent == agent and may_share and _gist(job.question) == _gist(question):
                 return job.job
         return None

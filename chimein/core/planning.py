@@ -11,7 +11,7 @@ from chimein.core.commands import Think
 from chimein.core.context import Context
 from chimein.core.cues.lasting import sets_style
 from chimein.core.cues.references import question_in
-from chimein.core.events import ApprovalRequest, Message, Notice, Result, Speech
+from chimein.core.events import ApprovalRequest, Message, Notice, Result, Speech, person
 from chimein.core.policy import AskDelegates, AskModel
 from chimein.core.prompt import Prompter, told_plainly, with_note
 from chimein.engines.base import Priority, Request
@@ -98,7 +98,7 @@ class Planner:
     def _others_spoke_since(self, result: Result) -> bool:
         people = (each for each in self._context.state.speech() if isinstance(each, Message))
         return not self._attention.by_markers and any(
-            each.person != (result.user or result.asker) for each in islice(people, 1)
+            each.person != person(result.asker, result.user) for each in islice(people, 1)
         )
 
     def _request(self, messages: list[dict[str, object]], cut: int) -> Request:

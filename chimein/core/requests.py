@@ -101,9 +101,15 @@ def _configured(changes: Mapping[str, Any], context: Context) -> events.Configur
     # Settings has the checks for the two that it shares.
     shared = {name: changes[name] for name in ("talkativeness", "timezone") if changes.get(name) is not None}
     replace(context.settings, **shared)
-    if (text := wanted.instructions) in (None, ""):
-        return replace(wanted, instructions=None)
-    return replace(wanted, instructions=checked_text("instructions", text, MAX_INSTRUCTION_CHARACTERS))
+    text, talkativeness = wanted.instructions, wanted.talkativeness
+    is_blank = text is None or (isinstance(text, str) and not text.strip())
+    return replace(
+        wanted,
+        instructions=None
+        if is_blank
+        else checked_text("A room's instruction", text, MAX_INSTRUCTION_CHARACTERS),
+        talkativeness=None if talkativeness is None else float(talkativeness),
+    )
 
 
 def _edited(edit: Edit, context: Context, agents: Sequence[Agent]) -> events.Edited:

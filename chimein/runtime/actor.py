@@ -67,7 +67,6 @@ class Actor:
         self._name = name
         self._core = core
         self._journal = journal
-        self._tasks = tasks
         self._on_end = on_end
         self._unsaved: list[Event | Command] = []
         self._erasing: Deleted | None = None
@@ -76,14 +75,13 @@ class Actor:
         self._stepped: anyio.Event | None = None
         self._store_error: StoreError | None = None
 
-    async def start(self) -> None:
+    async def resume(self) -> None:
         facts = await self._journal.read_recent(self._name)
         if facts and isinstance(facts[-1], Deleted):  # A crash may have cut it short.
             await erase_words(self._journal, facts[-1])
             facts = await self._journal.read_recent(self._name)
         self.published = facts[-1].seq if facts else 0
         self._core.resume(facts, time.time())
-        self._tasks.start_soon(self._run, name=f"room {self._name}")
 
     async def submit(self, post: Post) -> None:
         """Returns once it is stored."""
@@ -116,7 +114,7 @@ class Actor:
 
     # The loop
 
-    async def _run(self) -> None:
+    async def run(self) -> None:
         failure: ChimeinError | None = None
         async with keep_open(*self._core.agents):
             try:
@@ -182,7 +180,7 @@ class Actor:
 
     async def _end(self, failure: ChimeinError | None) -> None:
         self.refusal = failure or self.refusal or RoomClosedError(f"The room {self._name!r} is closed.")
-        self.work.stop_all()
+        self.work.close()
         try:
             if failure is None and not self._erasing:
                 self._take_inputs()
@@ -242,6 +240,11 @@ class Actor:
             post.fact = self._core.fact_for(request, time.time()) if request else None
         except InputError as error:
             post.error = error
+        except StoreError:
+            raise
+        except Exception as fault:  # One odd request must not stop the room.
+            effects.log_fault("request_failed", fault, room=self._name)
+            post.error = InputError(f"That could not be read. {cause_of(fault)}")
 
     async def _hear(self, fact: Fact, reader: Subscription | None) -> None:
         if reader:

@@ -6,9 +6,11 @@ import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 
 import anyio
+from dateutil.tz import tzlocal
 
 from chimein import parsers
 from chimein.actions import RESPONSE, SILENCE
@@ -18,6 +20,7 @@ from chimein.agents.calling import ask, call
 from chimein.agents.honesty import Caution, checked
 from chimein.agents.question import Question
 from chimein.agents.routing import choose_delegate, warm_router
+from chimein.agents.times import zone_named
 from chimein.core import inputs
 from chimein.core.commands import Review, Route, RunJob, Think
 from chimein.core.events import Message, Outcome, Tokens
@@ -201,7 +204,7 @@ async def run_job(engine: Engine, work: RunJob, post: Post) -> None:
         work.approved_plan,
         started.user,
         deepcopy(started.metadata),
-        work.clock.local(work.clock.now),
+        datetime.fromtimestamp(work.clock.now, zone_named(work.clock.timezone) or tzlocal()),
         JobSchedules(work, post_from_any_thread),
     )
     outcome: Outcome = "answered"

@@ -52,6 +52,7 @@ class Room:
         self.engine = engine
         self._core = core
         self._journal = journal
+        self._tasks = tasks
         self._actor = Actor(name, core, engine, journal, tasks, on_end)
 
     @property
@@ -271,7 +272,12 @@ class Room:
             await effects.prepare_triage(self.engine, agent, by_markers=self._core.by_markers[agent.name])
 
     async def start(self) -> None:
-        await self._actor.start()
+        await self._actor.resume()
+        self._tasks.start_soon(self._run, name=f"room {self.name}")
+
+    async def _run(self) -> None:
+        """The runtime holds its rooms weakly, so this task is what keeps an open one."""
+        await self._actor.run()
 
     async def aclose(self) -> None:
         """Store what is in hand, and stop. The room can be opened again."""

@@ -78,7 +78,8 @@ class Work:
 
         self._spawn("index", index)
 
-    def stop_all(self) -> None:
+    def close(self) -> None:
+        self._post = lambda _: None  # It leads back to the actor, which could not be freed at once.
         for key in list(self._running):
             self._stop(key)
 

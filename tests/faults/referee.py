@@ -237,7 +237,9 @@ class Referee:
             assert not asked or decision.cause in EXCUSES, "3, 6: a question or result got silence"
             return
         assert streamed == decision.text, "8: the deltas do not add up to the stored text"
-        assert set(asked) <= {decision.user or decision.asker}, "4: a decision names the wrong asker"
+        assert set(asked) <= {events.person(decision.asker, decision.user)}, (
+            "4: a decision names the wrong asker"
+        )
         assert len(set(asked)) <= 1, "4: two people got one answer"
         if isinstance(decision, events.Delegation):
             assert decision.depth <= self._settings.max_depth, "9: too many delegations in a row"

@@ -11,7 +11,7 @@ from itertools import takewhile
 from chimein.core.cues.address import with_name
 from chimein.core.cues.tracker import Cue, Cues
 from chimein.core.cues.words import QUESTION_MARKS, is_mark, split
-from chimein.core.events import ApprovalRequest, Message, Response, Speech
+from chimein.core.events import ApprovalRequest, Message, Response, Speech, person
 from chimein.core.state import State, person_of
 
 MAX_CHARACTERS = 300
@@ -67,7 +67,7 @@ def consent_in(
         return None if is_elsewhere and not cue.direct else (request, consent)
 
     asked_in = state.status(request.job).asked_in
-    is_casual = not {"yes", "go"} & set(kinds) or message.person != (request.user or request.asker)
+    is_casual = not {"yes", "go"} & set(kinds) or message.person != person(request.asker, request.user)
     doubts = (
         asked_in not in state.recent or asked_in > message.seq,  # They have not just been shown the action.
         any(_answers_other_question(each, request, message.person) for each in between),
@@ -107,11 +107,11 @@ def _lines_between(request: ApprovalRequest, message: Message, state: State) -> 
     return [each for each in lines if each.text or not isinstance(each, Message)]
 
 
-def _answers_other_question(line: Speech, request: ApprovalRequest, person: str) -> bool:
+def _answers_other_question(line: Speech, request: ApprovalRequest, who: str) -> bool:
     """Whether the agent has turned to something else with this person since it asked."""
     if isinstance(line, Message) or line.seq < request.seq:
         return False
-    return (line.user or line.asker) == person and getattr(line, "asks_about", None) != request.job
+    return person(line.asker, line.user) == who and getattr(line, "asks_about", None) != request.job
 
 
 def _meaning(kinds: list[str], *, asks: bool) -> Consent | None:

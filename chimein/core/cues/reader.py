@@ -20,6 +20,7 @@ from chimein.core.events import (
     Response,
     Result,
     Speech,
+    person,
 )
 from chimein.core.names import Names
 from chimein.core.policy import AskModel
@@ -56,7 +57,7 @@ class Item:
 
     @property
     def person(self) -> str:
-        return self.user or self.speaker
+        return person(self.speaker, self.user)
 
     @property
     def wants_answer(self) -> bool:
@@ -176,7 +177,10 @@ class Reader:
                 return Item(fact, speaker_of(fact), Cue(0.0, False, ("images without words",)))
             case Message():
                 return self._read_message(fact, cues)
-        return Item(fact, fact.agent, cues.hear(fact.agent, fact.text, fact.at))
+        cue = cues.hear(fact.agent, fact.text, fact.at)
+        if isinstance(fact, Response) and fact.notice:
+            return Item(fact, fact.agent, Cue(0.0, False, (f"{fact.agent} is passing on a notice",)), False)
+        return Item(fact, fact.agent, cue)
 
     def _read_message(self, message: Message, cues: Cues) -> Item:
         state, speaker = self._context.state, message.speaker

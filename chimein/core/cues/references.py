@@ -8,7 +8,7 @@ from chimein.agents.agent import Agent
 from chimein.agents.question import Exchange, Question
 from chimein.core.cues.address import with_name, without_names
 from chimein.core.cues.tracker import Cue
-from chimein.core.events import ApprovalRequest, Delegation, Message, Response, Result, Speech
+from chimein.core.events import ApprovalRequest, Delegation, Message, Response, Result, Speech, person
 from chimein.core.prompt import told_plainly
 from chimein.core.state import State, speaker_of
 
@@ -28,7 +28,7 @@ def question_in(
     words = "\n".join([without_names(text, names) for text in texts])
     if not agent.delegates and cue.direct and not cue.call_in_doubt:  # There is nothing to judge or route.
         said = [each.text for each in state.recent.values() if each.type == "message" and each.seq < seq]
-        return Question(agent, asker, words, statements=tuple(said[-CHAT_LINES:]))
+        return Question(agent, asker, words, statements=(*said[-CHAT_LINES:], *_bulletins(state)))
     turns: list[Response | Delegation] = []
     people: list[Speech] = []
     for each in islice(state.speech(), CHAT_LINES):
@@ -38,7 +38,7 @@ def question_in(
             people.append(each)
     # The last exchange, if nobody has spoken since. Otherwise the asker's own, if they have had one.
     is_latest = bool(turns) and not (people and people[0].seq > turns[0].seq)
-    own = (each for each in turns if is_latest or (each.user or each.asker) == (user or asker))
+    own = (each for each in turns if is_latest or person(each.asker, each.user) == person(asker, user))
     turn = next(own, turns[0] if turns else None)
     since = sum(each.seq > turn.upto for each in people) if turn else len(people)
     answered = {id for each in turns for id in each.answers}
@@ -61,7 +61,11 @@ def question_in(
         exchange=exchange,
         lines_since=since,
         chat=tuple((speaker_of(each), each.text) for each in reversed(people[:2])),
-        statements=(*(line for seq, line in lines.items() if seq not in asked), *_actions(state, agent)),
+        statements=(
+            *(line for seq, line in lines.items() if seq not in asked),
+            *_actions(state, agent),
+            *_bulletins(state),
+        ),
         requests=tuple(line for seq, line in lines.items() if seq in asked),
     )
 
@@ -77,6 +81,12 @@ def _exchange(state: State, turn: Response | Delegation, names: Sequence[str]) -
         case Message() | Response() as asked:
             return Exchange(turn.asker, without_names(asked.text, names), turn.text)
     return None
+
+
+def _bulletins(state: State) -> list[str]:
+    """What the agent has passed on from a program is in the chat like anything else."""
+    told = (each for each in state.speech() if isinstance(each, Response) and each.notice)
+    return [f"{each.agent}: {each.text[:LINE_CHARACTERS]}" for each in islice(told, EXCHANGE_LINES)]
 
 
 def _actions(state: State, agent: Agent) -> list[str]:
