@@ -160,6 +160,21 @@ CAN_DO = Task(
     ("yes", "no"),
 )
 
+ANSWERS = Task(
+    "answers",
+    'Reply "yes" if the note holds the answer to the question, and "no" if it does not.',
+    (
+        ("Note: Ivo: the plumber is coming at 9 on monday\nQuestion: when is the plumber due", "yes"),
+        ("Note: Noor: i hope the pool is open late\nQuestion: when does the pool close", "no"),
+        ("Note: The red chair is oak, weighs 6 kg and costs 40 euros.\nQuestion: what is it made of", "yes"),
+        ("Note: Parcel PX-17 is in Leeds.\nQuestion: where is PX-19", "no"),
+        ("Note: The museum is open until five on Friday.\nQuestion: is it free to get in", "no"),
+        ("Note: Noor: ok lets do the gig in dara's barn\nQuestion: where is the gig", "yes"),
+        ("Note: Ivo: we must be low on flour by now\nQuestion: how much flour is there", "no"),
+    ),
+    ("yes", "no"),
+)
+
 CLAIMS = Task(
     "claims",
     'Reply "yes" if the message says that its writer has done, or will do, something in the real world. '

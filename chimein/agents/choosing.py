@@ -20,6 +20,8 @@ UNRELATED = 0.3
 # The lead over "none" that counts as strong evidence, and the lead needed when nobody has asked the agent.
 STRONG_LEAD, UNASKED_LEAD = 2.0, 1.5
 LEAST_LIKELY = 1e-3
+# Below this probability, the model has all but ruled a delegate out.
+OVERLOOKED = 0.02
 
 _ALSO_READS = re.compile(r"\b(?:looks? up|search|find|read|check|show|list|track|manage)", re.IGNORECASE)
 _ONLY_READS = re.compile(r"(?:looks? up|search|find|read|check|show|tell|report)\w* (?!and )", re.IGNORECASE)
@@ -37,6 +39,8 @@ class Evidence:
     """Its probability for each kind of request. It is empty if the model gave no opinion."""
     previous: str | None
     """The delegate that took the question which this one follows up."""
+    is_in_chat: bool = False
+    """Whether the model has found the answer in the chat."""
 
     def kind(self, name: str) -> float:
         return self.kinds.get(name, 0.0)
@@ -74,6 +78,8 @@ async def choose(
         )
         if is_likely and await _can_do(engine, each, evidence):
             return each.name
+    if evidence.is_in_chat:
+        return None
     # Only a delegate could answer a look-up. Small models overlook one in a list, but not when it is alone.
     reader = next(
         (each for each in ranked if not each.side_effects or (_also_reads(each) and not unasked)), None
@@ -91,7 +97,9 @@ async def _can_do(engine: Engine, delegate: Delegate, evidence: Evidence) -> boo
     scores, chosen = evidence.match.scores, evidence.chosen[delegate.name]
     is_strong = evidence.lead(delegate) > STRONG_LEAD
     if evidence.kind("action") <= 0.5:
-        if not delegate.side_effects or _also_reads(delegate):
+        # "Can dogs eat grapes?" is close to a kennel's feeding plan, which has nothing to say about it.
+        is_common_knowledge = chosen < OVERLOOKED and evidence.kind("general") > 0.5
+        if (not delegate.side_effects or _also_reads(delegate)) and not is_common_knowledge:
             return True
         needed = 0.4
     elif _ONLY_READS.match(delegate.description) and not delegate.side_effects:
@@ -103,7 +111,7 @@ async def _can_do(engine: Engine, delegate: Delegate, evidence: Evidence) -> boo
     else:  # People often leave `side_effects` off a delegate that adds to a list or sets a timer.
         if is_strong and chosen > 0.5:
             return True
-        needed = 0.08
+        needed = 0.4 if chosen < OVERLOOKED else 0.08
     if (p := await _p_can_do(engine, delegate, evidence.text)) is None:
         return not (delegate.side_effects and PLAIN_QUESTION.match(evidence.text))
     return p > needed

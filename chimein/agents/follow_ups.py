@@ -43,17 +43,26 @@ async def standing_alone(engine: Engine, question: Question) -> str:
     """The question with what it refers to filled in. Otherwise it stays in the asker's own words."""
     text, before = question.text, question.exchange
     if before and repeats_question(question):
-        asked = f"Earlier: {asking.shown(before.question)}\nFollow-up: {asking.shown(text)}"
-        written = await asking.ASK_AGAIN.write(engine, asked, max_tokens=60)
-        return written if written and _is_faithful(written, text, before.question) else text
+        return await _asked_again(engine, before.question, text)
     earlier = earlier_lines(question, with_chat=not question.is_follow_up) if question.leans else []
     context = " ".join(line for _, line in earlier)
     if not earlier or not ((before and before.delegate) or await _may_suit_a_delegate(question, context)):
         return text
     lines = asking.transcript([*earlier, (question.asker, text)])
     written = await asking.STAND_ALONE.write(engine, lines, max_tokens=60)
-    adds_subject = (stems(written) - stems(text)) & stems(context)
-    return written if adds_subject and _is_faithful(written, text, context) else text
+    if (stems(written) - stems(text)) & stems(context) and _is_faithful(written, text, context):
+        return written
+    # The model could not make a sentence of it, so a short one is a fragment: "sunday any better?"
+    is_fragment = len(text.split()) <= 4 and not stems(text) <= stems(written)
+    if before and before.delegate and question.is_follow_up and is_fragment:
+        return await _asked_again(engine, before.question, text)
+    return text
+
+
+async def _asked_again(engine: Engine, earlier: str, fragment: str) -> str:
+    asked = f"Earlier: {asking.shown(earlier)}\nFollow-up: {asking.shown(fragment)}"
+    written = await asking.ASK_AGAIN.write(engine, asked, max_tokens=60)
+    return written if written and _is_faithful(written, fragment, earlier) else fragment
 
 
 def _is_faithful(written: str, text: str, context: str) -> bool:

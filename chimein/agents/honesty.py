@@ -1,12 +1,13 @@
 """When no delegate suits a question, keeping the agent from making an answer or an action up."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from chimein.agents import asking
 from chimein.agents.figures import figures
+from chimein.agents.in_chat import InChat
 from chimein.engines.base import Engine, Request
 from chimein.prompts.escaping import clip, quote
 
@@ -30,27 +31,26 @@ class Caution:
     """The line of the chat that is most like the question."""
 
 
-def caution_for(
-    kinds: Mapping[str, float], related: Sequence[str], *, is_in_chat: bool, asks: bool
-) -> Caution:
+def caution_for(kinds: Mapping[str, float], found: InChat, *, asks: bool) -> Caution:
     """Left alone, a small model invents. Told that it may not know, it overlooks what the chat says.
 
-    `kinds` has the probability of each kind of request, and `related` the lines that may hold the answer.
-    `asks` is whether the line is a plain question.
+    `kinds` has the probability of each kind of request. `asks` is whether the line is a plain question.
     """
-    acts, looks_up = kinds.get("action", 0.0), kinds.get("lookup", 0.0)
+    acts, looks_up, general = (kinds.get(kind, 0.0) for kind in ("action", "lookup", "general"))
     if acts > 0.4:
         return Caution(CANNOT_ACT if acts > 0.7 else MAY_BE_BEYOND, "action")
-    if is_in_chat:
-        quoted = "\n".join(f"[Said earlier] {quote(clip(line, 300))}" for line in related[:2])
+    if found.lines:
+        quoted = "\n".join(f"[Said earlier] {quote(clip(line, 300))}" for line in found.lines[:2])
         if looks_up <= 0.7:
             return Caution(quoted)
-        nearest = quote(clip(related[0], 200)) if related else ""
-        return Caution(f"{ONLY_THE_CHAT}\n{quoted}".strip(), "figures", nearest)
+        hint = quoted if found.is_certain else f"{ONLY_THE_CHAT}\n{quoted}"
+        return Caution(hint, "figures", quote(clip(found.lines[0], 200)))
     if looks_up > 0.5:
         return Caution(MAY_NOT_KNOW, "figures" if looks_up > 0.85 else None)
+    if acts + looks_up > 0.25 and general < 0.5:
+        return Caution(MAY_BE_BEYOND)
     # After one refusal, a small model refuses the next request too unless it is told otherwise.
-    return Caution(MAY_BE_BEYOND if acts + looks_up > 0.25 else CAN_DO if kinds and not asks else "")
+    return Caution(CAN_DO if kinds and not asks else "")
 
 
 async def checked(engine: Engine, caution: Caution, request: Request, reply: str) -> str:

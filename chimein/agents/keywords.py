@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 MAX_WORD_CHARACTERS = 40
 
@@ -51,6 +52,13 @@ def keywords(text: str) -> list[str]:
 def stems(text: str) -> set[str]:
     """The beginnings of its first keywords, which is enough to tell whether two lines share a subject."""
     return {word[:4] for word in keywords(text[:2000])}
+
+
+def sharing_most(text: str, lines: Sequence[str]) -> list[str]:
+    """The lines that share a keyword with the text: those that share most first, and then the latest."""
+    asked = stems(text)
+    shared = {line: len(asked & stems(line)) for line in reversed(lines)}
+    return sorted(filter(shared.__getitem__, shared), key=lambda line: -shared[line])
 
 
 def _in_pairs(run: re.Match[str]) -> str:

@@ -16,7 +16,7 @@ import anyio
 from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
 from chimein.agents.embedding import embed, unit
-from chimein.agents.keywords import stems
+from chimein.agents.keywords import sharing_most
 from chimein.engines.threads import in_throwaway_thread
 from chimein.errors import EngineError, InputError
 from chimein.log import log
@@ -145,9 +145,7 @@ class Router:
         }
         own_work = float((asked @ _fixed(self._model, _OWN_WORK).T).max())
         # A line that holds the answer nearly always shares a word with the question, and embedding is slow.
-        asked_stems = stems(question)
-        shared = {line: len(asked_stems & stems(line)) for line in reversed(chat)}
-        lines = sorted(filter(shared.__getitem__, shared), key=lambda line: -shared[line])[:CHAT_LINES]
+        lines = sharing_most(question, chat)[:CHAT_LINES]
         cosines = (asked @ embed(self._model, lines).T)[0].tolist() if lines else []
         return Match(scores, own_work, dict(zip(lines, cosines, strict=True)))
 

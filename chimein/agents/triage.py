@@ -5,16 +5,18 @@ Embeddings settle the clear cases. For the rest, the model answers the short que
 
 import math
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import anyio
 
-from chimein.agents import asking
+from chimein.agents import asking, in_chat
 from chimein.agents.agent import Agent
 from chimein.agents.choosing import UNRELATED, Evidence, choose
 from chimein.agents.follow_ups import earlier_lines, repeats_question, standing_alone, was_invited
 from chimein.agents.honesty import Caution, caution_for
-from chimein.agents.keywords import PLAIN_QUESTION, keywords, stems
+from chimein.agents.in_chat import InChat
+from chimein.agents.keywords import PLAIN_QUESTION, keywords, sharing_most
 from chimein.agents.question import Question
 from chimein.agents.routing import Match, match_delegates
 from chimein.engines.base import Engine, Priority
@@ -27,6 +29,9 @@ CUE_WEIGHT = 0.15
 
 # By embeddings alone: a match that needs no model, the lead that it needs, and one not worth asking about.
 CLEAR_MATCH, CLEAR_LEAD, NO_MATCH = 0.6, 0.1, 0.15
+
+# A line that the model finds to hold the answer counts as at least this close to the question.
+ANSWERING_LINE = 0.65
 
 # Small models take "does anyone know..." for small talk, whatever follows it.
 _TO_THE_ROOM = re.compile(
@@ -67,6 +72,12 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
         return await _plan_alone(engine, question)
     if before and before.delegate and not unasked and was_invited(question.text, before.answer):
         return Plan(before.delegate, question.text)
+    if (
+        not unasked
+        and not repeats_question(question)
+        and (told := await in_chat.in_last_answer(engine, question))
+    ):
+        return Plan(caution=caution_for({"lookup": 1.0}, told, asks=True))
     whole = question.text if unasked else await standing_alone(engine, question)
     text = _TO_THE_ROOM.sub("", whole, count=1) or whole
     match = await match_delegates(agent, text, [*question.requests, *question.statements])
@@ -87,29 +98,43 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
     )
     choices = [*agent.delegates_by_name, None]
     chosen = dict(zip(choices, names.values(), strict=True)) if names else dict.fromkeys(choices, 0.5)
-    previous = before.delegate if before and whole != question.text else None
-    evidence = Evidence(text, match, said, chosen, kinds or {}, previous)
-    if delegate := await choose(engine, delegates, evidence, unasked=unasked):
-        return Plan(delegate, whole)
+    previous = before.delegate if before and (whole != question.text or question.is_follow_up) else None
     related = sorted(
         (line for line in match.chat if match.chat[line] > UNRELATED), key=lambda line: -match.chat[line]
     )
-    is_in_chat = said > 0.5 or (bool(related) and evidence.kind("general") <= 0.5)
-    return Plan(
-        caution=caution_for(
-            evidence.kinds, related, is_in_chat=is_in_chat, asks=bool(PLAIN_QUESTION.match(text))
-        )
-    )
+    found = await _look_in_chat(engine, question, text, kinds or {}, related, is_close=said > 0.5)
+    if found.is_certain:
+        said = max(said, ANSWERING_LINE)
+    elif not found.lines:
+        said = min(said, UNRELATED)
+    evidence = Evidence(text, match, said, chosen, kinds or {}, previous, found.is_certain)
+    if delegate := await choose(engine, delegates, evidence, unasked=unasked):
+        return Plan(delegate, whole)
+    return Plan(caution=caution_for(evidence.kinds, found, asks=bool(PLAIN_QUESTION.match(text))))
 
 
 async def _plan_alone(engine: Engine, question: Question) -> Plan:
     """With no delegate to choose, the model is asked only where that costs a single pass."""
     if not (kinds := await asking.KIND.choose(engine, asking.shown(question.text), only_scored=True)):
         return Plan()
-    asked = stems(question.text)
-    shares_word = any(asked & stems(line) for line in (*question.statements, *question.requests))
-    is_in_chat, asks = shares_word and kinds["general"] <= 0.5, bool(PLAIN_QUESTION.match(question.text))
-    return Plan(caution=caution_for(kinds, (), is_in_chat=is_in_chat, asks=asks))
+    related = sharing_most(question.text, [*question.requests, *question.statements])
+    found = await _look_in_chat(engine, question, question.text, kinds, related)
+    return Plan(caution=caution_for(kinds, found, asks=bool(PLAIN_QUESTION.match(question.text))))
+
+
+async def _look_in_chat(
+    engine: Engine,
+    question: Question,
+    text: str,
+    kinds: Mapping[str, float],
+    related: Sequence[str],
+    *,
+    is_close: bool = False,
+) -> InChat:
+    """Only a look-up is worth a pass: it is what a delegate could be sent in vain, or the model make up."""
+    if kinds.get("lookup", 0.0) > 0.3:
+        return await in_chat.among(engine, question, text, related)
+    return InChat(related if is_close or kinds.get("general", 0.0) <= 0.5 else ())
 
 
 async def warm(engine: Engine, agent: Agent) -> None:
@@ -117,7 +142,7 @@ async def warm(engine: Engine, agent: Agent) -> None:
     tasks = [asking.KIND]
     if agent.delegates:
         tasks += [asking.which_delegate(list(agent.delegates_by_name.values())), asking.ASK_AGAIN]
-    for task in (*tasks, asking.FOLLOWS_UP):
+    for task in (*tasks, asking.FOLLOWS_UP, asking.ANSWERS):
         await engine.warm(task.request("", priority=Priority.BACKGROUND))
 
 

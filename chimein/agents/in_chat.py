@@ -1,0 +1,62 @@
+"""Whether the chat already answers a question, so that no delegate is needed and nothing need be guessed.
+
+Embeddings only show that a line is on the same subject. The model can tell whether it holds the answer.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from chimein.agents import asking
+from chimein.agents.figures import figures
+from chimein.agents.keywords import PLAIN_QUESTION
+from chimein.agents.question import Question
+from chimein.engines.base import Engine
+
+# The model's probability that a line holds the answer: enough for a person's line, enough for the answer
+# that a question follows up, and so little that the line is ruled out.
+SURE, LIKELY, RULED_OUT = 0.8, 0.45, 0.05
+LINES_TO_CHECK = 2
+
+_WANTS_NEWS = re.compile(r"\b(?:still|yet|now|again)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class InChat:
+    lines: Sequence[str] = ()
+    """Those that may hold the answer, the likeliest first."""
+    is_certain: bool = False
+
+
+async def in_last_answer(engine: Engine, question: Question) -> InChat | None:
+    """A delegate often says more than was asked, and the follow-up asks for the rest."""
+    before, text = question.exchange, question.text
+    if not (before and before.delegate and before.answer and question.is_follow_up):
+        return None
+    if not PLAIN_QUESTION.match(text) or _WANTS_NEWS.search(text) or figures(text) - figures(before.answer):
+        return None
+    p = await _p_answers(engine, [before.answer], text)
+    return InChat([before.answer], is_certain=True) if p and p > LIKELY else None
+
+
+async def among(engine: Engine, question: Question, text: str, related: Sequence[str]) -> InChat:
+    """`related` has the lines that are most like `text`. It is returned as it is if the model is unsure."""
+    following = dict(pairwise(question.statements))
+    is_ruled_out = True
+    for line in related[:LINES_TO_CHECK]:
+        # The line that is most like a question is often the same question, and the next one answered it.
+        asks = "?" in line or PLAIN_QUESTION.match(line.partition(": ")[2])
+        passage = [line, following[line]] if asks and line in following else [line]
+        p = await _p_answers(engine, passage, text)
+        # What was put to the agent is routed again, since the answer may have changed.
+        if p and p > SURE and line in question.statements:
+            return InChat(passage, is_certain=True)
+        is_ruled_out &= p is not None and p < RULED_OUT
+    return InChat(() if is_ruled_out else related)
+
+
+async def _p_answers(engine: Engine, passage: Sequence[str], text: str) -> float | None:
+    asked = f"Note: {asking.shown(' / '.join(passage))}\nQuestion: {asking.shown(text)}"
+    odds = await asking.ANSWERS.choose(engine, asked)
+    return odds["yes"] if odds else None

@@ -1,0 +1,72 @@
+"""A question that the chat has answered needs no delegate, and one that it only touches on still gets one."""
+
+import pytest
+from stand_ins import Plain, play, said
+
+from chimein import Agent, Delegate
+
+pytestmark = pytest.mark.anyio
+
+
+def ada(answer="Nothing found."):
+    trains = Delegate(lambda _: answer, name="trains", description="Train times, platforms and fares.")
+    return Agent("Ada", delegates=[trains])
+
+
+def jobs(events):
+    return [event.question for event in events if event.type == "delegate"]
+
+
+def model(*replies, **opinions):
+    return Plain(
+        *replies, **{"which": "none", "kind": "lookup", "can": "yes", "follows": "assistant"} | opinions
+    )
+
+
+def holding(word):
+    return lambda text: "yes" if word in text.partition("Question:")[0] else "no"
+
+
+@pytest.mark.parametrize(
+    "chat",
+    [
+        ["lee: lets meet at the corner cafe"],
+        ["lee: where do we meet?", "kim: corner cafe"],
+    ],
+)
+async def test_a_line_that_holds_the_answer_is_shown_to_the_model(open_room, chat):
+    async with open_room(model("At the cafe.", answers=holding("cafe")), ada(), group=True) as room:
+        events = await play(room, *chat, "sam: ada where are we meeting")
+    assert said(events) == ["At the cafe."]
+    assert f"[Said earlier] {chat[-1]}" in room.engine.prompt
+
+
+async def test_a_line_that_only_shares_the_subject_is_not_offered_as_the_answer(open_room):
+    async with open_room(model(answers="no", can="no"), ada(), group=True) as room:
+        await play(room, "lee: kim did you renew your passport", "sam: ada whats my passport number")
+    assert "[Said earlier]" not in room.engine.prompt
+    assert "you do not know" in room.engine.turns[-1].messages[-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("follow_up", "is_delegated"),
+    [
+        ("which platform is it", False),
+        ("which platform is it now", True),
+        ("which platform is the 18:30", True),
+    ],
+)
+async def test_a_follow_up_is_answered_from_the_last_result_unless_it_wants_more(
+    open_room, follow_up, is_delegated
+):
+    engine = model("Platform 4.", which="trains", answers="yes")
+    async with open_room(engine, ada("It leaves at 17:05 from platform 4."), group=True) as room:
+        events = await play(room, "sam: ada when is the next train", f"sam: {follow_up}")
+    assert bool(jobs(events)) == is_delegated
+
+
+async def test_a_fragment_that_the_model_answers_is_still_put_to_the_delegate(open_room):
+    engine = model(which="trains", stand="Sunny and warm.", ask="train times on sunday")
+    async with open_room(engine, ada("There are none."), group=True) as room:
+        events = await play(room, "sam: ada train times on saturday", "sam: sunday any better?")
+    assert jobs(events) == ["train times on sunday"]
