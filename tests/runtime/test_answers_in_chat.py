@@ -31,7 +31,7 @@ def holding(word):
     "chat",
     [
         ["lee: lets meet at the corner cafe"],
-        ["lee: where do we meet?", "kim: corner cafe"],
+        ["kim: hi", "lee: kim, where are we meeting?", "kim: corner cafe"],
     ],
 )
 async def test_a_line_that_holds_the_answer_is_shown_to_the_model(open_room, chat):
