@@ -52,16 +52,12 @@ def error(ours, right):
     return ((ours - right).norm() / right.norm()).item()
 
 
-def is_int8(model):
-    return isinstance(model.lm_head, int8.Int8Linear)
-
-
 @needs_vnni
 def test_a_few_huge_inputs_do_not_drown_the_rest():
     torch.manual_seed(0)
     weight, rows, bias = torch.randn(256, 1024), torch.randn(8, 1024), torch.randn(256)
     rows[:, 5], weight[:, 5], rows[0] = 200, 0, 0
-    layer = int8.Int8Linear(int8.round_weights(weight), bias)
+    layer = int8.Int8Linear(int8.Product(int8.round_weights(weight), [256]), 0, bias)
     assert error(layer(rows), rows @ weight.T + bias) < 0.08  # It is 0.45 without the rotation.
     assert torch.equal(layer(rows[:1])[0], bias)
 
@@ -71,7 +67,7 @@ def test_a_few_huge_inputs_do_not_drown_the_rest():
 def test_int8_is_close_to_float32(family, tmp_path):
     folder = saved(family, tmp_path / "model")
     model, exact = load_weights(folder, "cpu", "int8"), AutoModelForCausalLM.from_pretrained(folder).float()
-    assert is_int8(model)
+    assert int8.is_used_by(model)
     assert error(logits(model), logits(exact)) < 0.05
 
 
@@ -126,10 +122,10 @@ def test_a_disk_that_takes_no_file_costs_only_time(folder, cache, monkeypatch, t
 
 @needs_vnni
 def test_only_large_models_are_rounded_unasked(folder, monkeypatch):
-    assert not is_int8(load_weights(folder, "cpu", None))
+    assert not int8.is_used_by(load_weights(folder, "cpu", None))
     monkeypatch.setattr(weights, "INT8_FROM_PARAMETERS", 1000)
-    assert is_int8(load_weights(folder, "cpu", None))
-    assert not is_int8(load_weights(folder, "cpu", "float32"))
+    assert int8.is_used_by(load_weights(folder, "cpu", None))
+    assert not int8.is_used_by(load_weights(folder, "cpu", "float32"))
 
 
 @pytest.mark.parametrize("lacking", ["instructions", "operators"])
@@ -139,6 +135,6 @@ def test_a_machine_without_int8_uses_float32_and_refuses_it_by_name(folder, monk
         monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     else:
         monkeypatch.setattr(torch.ops, "onednn", SimpleNamespace())
-    assert not is_int8(load_weights(folder, "cpu", None))
+    assert not int8.is_used_by(load_weights(folder, "cpu", None))
     with pytest.raises(InputError, match="VNNI"):
         load_weights(folder, "cpu", "int8")

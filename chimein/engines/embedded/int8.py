@@ -4,13 +4,15 @@ Rounding each row to 8 bits as it stands garbles a model, because a few of its v
 the weights and the inputs are first rotated, which spreads those values out and leaves the product the same.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 
 # Raise this with any change to what `round_weights` gives, since that is kept on disk.
-FORMAT = 1
+FORMAT = 2
 # How many values are mixed together. More spreads a large one further, and costs more arithmetic.
 BLOCK = 64
 LARGEST = 127
@@ -20,6 +22,9 @@ MIDDLE = 128
 TYPICAL_ROWS = 16
 # Weights are rounded this many rows at a time, so that their wide copy stays in the processor's cache.
 CHUNK_ROWS = 64
+# As tensors, since torch would make one of a number on every call. Converting to an integer rounds down,
+# so the half makes it round to the nearest.
+_LARGEST, _SHIFT = torch.tensor(float(LARGEST)), torch.tensor(MIDDLE + 0.5)
 
 
 def _hadamard(size: int) -> Tensor:
@@ -30,15 +35,22 @@ def _hadamard(size: int) -> Tensor:
     return matrix.div(size**0.5)
 
 
-_ROTATION = _hadamard(BLOCK)
-# Converting to an integer rounds down, so the half makes it round to the nearest.
-_SHIFT = torch.tensor(MIDDLE + 0.5)
+@cache
+def _rotation() -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(_hadamard(BLOCK), TYPICAL_ROWS)
+    return packed
+
+
+def float_product(rows: Tensor, weight: Tensor) -> Tensor:
+    """`rows @ weight.T` through oneDNN. On AMD's processors that is twice as fast as torch's own choice."""
+    product: Tensor = torch.ops.mkldnn._linear_pointwise.default(rows, weight, None, "none", [], "")
+    return product
 
 
 def _rotated(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The rows after rotation, and the size of the largest value in each."""
-    rotated = rows.reshape(-1, BLOCK).mm(_ROTATION).view(-1, rows.shape[-1])
-    return rotated, rotated.abs().amax(1, keepdim=True)
+    rotated = float_product(rows.reshape(-1, BLOCK), _rotation()).view(rows.shape)
+    return rotated, rotated.abs().amax(-1, keepdim=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,35 +72,58 @@ def round_weights(weight: Tensor) -> Rounded:
         chunk = slice(start, start + CHUNK_ROWS)
         rotated, largest = _rotated(weight[chunk].detach().float())
         steps[chunk] = largest.clamp(min=1e-20) / LARGEST
-        levels[chunk] = rotated.div_(steps[chunk]).round_()
+        levels[chunk] = rotated.div_(steps[chunk]).round_().short()
         sums[chunk] = rotated.sum(1)
     scales = steps.flatten() / LARGEST
     packed = torch.ops.onednn.qlinear_prepack(levels, [TYPICAL_ROWS, weight.shape[1]])
     return Rounded(packed, scales, -MIDDLE * sums * scales)
 
 
-class Int8Linear(nn.Module):
-    """Each row of the input has a scale of its own, so a row's result does not depend on the others."""
+class Product:
+    """One product for all the layers that take the same input, such as the query, key and value.
 
-    def __init__(self, rounded: Rounded, bias: Tensor | None) -> None:
-        super().__init__()
-        self._rounded = rounded
-        self._zero_points = torch.zeros(len(rounded.scales), dtype=torch.int64)
-        self.bias = None if bias is None else bias.detach().float()
-        self.weight = torch.empty(0)  # Some models look at its type and device.
+    Each row of the input has a scale of its own, so a row's result does not depend on the others.
+    """
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def __init__(self, weights: Rounded, widths: Sequence[int]) -> None:
+        self._weights, self._widths = weights, widths
+        self._zero_points = torch.zeros(len(weights.scales), dtype=torch.int64)
+        self._rows: Tensor | None = None
+        self._unclaimed: dict[int, Tensor] = {}
+
+    def part(self, index: int, rows: Tensor) -> Tensor:
+        """One layer's output. The first layer to ask works out those of the others too."""
+        if len(self._widths) == 1:
+            return self._multiply(rows)
+        if rows is not self._rows or index not in self._unclaimed:
+            self._unclaimed = dict(enumerate(self._multiply(rows).split_with_sizes(self._widths, -1)))
+        output = self._unclaimed.pop(index)
+        self._rows = rows if self._unclaimed else None
+        return output
+
+    def _multiply(self, rows: Tensor) -> Tensor:
         rotated, largest = _rotated(rows)
-        levels = torch.addcdiv(_SHIFT, rotated, largest, value=LARGEST).to(torch.uint8)
-        weights = self._rounded
+        # Going by way of 16 bits is three times as fast as going straight to 8.
+        levels = rotated.mul_(_LARGEST / largest).add_(_SHIFT).short().byte()
+        weights = self._weights
         product: Tensor = torch.ops.onednn.qlinear_pointwise.default(
             *(levels, 1.0, 0),
             *(weights.packed, weights.scales, self._zero_points, weights.offsets),
             *(1.0, 0, torch.float32, "none", [], ""),
-        ).mul_(largest)
-        if self.bias is not None:
-            product += self.bias
-        return product.view(*rows.shape[:-1], -1)
+        )
+        return product.mul_(largest)
+
+
+class Int8Linear(nn.Module):
+    def __init__(self, product: Product, index: int, bias: Tensor | None) -> None:
+        super().__init__()
+        self._product, self._index = product, index
+        self.bias = None if bias is None else bias.detach().float()
+        self.weight = torch.empty(0)  # Some models look at its type and device.
+
+    def forward(self, rows: Tensor) -> Tensor:
+        output = self._product.part(self._index, rows)
+        return output if self.bias is None else output + self.bias
 
 
 def can_multiply() -> bool:
@@ -99,6 +134,10 @@ def can_multiply() -> bool:
     # After rotation every value here is the largest, so a product that could overflow does.
     spike = torch.eye(1, BLOCK)
     try:
-        return abs(Int8Linear(round_weights(spike), None).forward(spike).item() - 1) < 0.01
+        return abs(Product(round_weights(spike), [1]).part(0, spike).item() - 1) < 0.01
     except (AttributeError, RuntimeError, TypeError):
         return False
+
+
+def is_used_by(model: nn.Module) -> bool:
+    return any(isinstance(each, Int8Linear) for each in model.modules())

@@ -9,7 +9,11 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, PreTrainedModel
 
+from chimein.engines.embedded import int8
 from chimein.engines.embedded.forward import Cache, Forward, Step, capacity_for
+
+# With fewer new tokens, a call for each head costs more than oneDNN's faster products save.
+ONEDNN_FROM_TOKENS = 16
 
 
 def replace_attention(model: PreTrainedModel) -> None:
@@ -86,18 +90,20 @@ class PackedForward(Forward):
     def __init__(self, model: PreTrainedModel) -> None:
         super().__init__(model)
         replace_attention(model)
+        self._by_onednn = int8.is_used_by(model)
 
     def new_cache(self) -> PackedCache:
         return PackedCache()
 
     def _read(self, step: Step) -> Tensor:
         tokens, positions, ends = map(self._tensor, lay_out(step))
-        return run_packed(self.model, tokens, positions, ends, partial(_attend, step, {}))
+        return run_packed(self.model, tokens, positions, ends, partial(_attend, step, {}, self._by_onednn))
 
 
 def _attend(
     step: Sequence[tuple[PackedCache, list[int]]],
     masks: dict[tuple[int, ...], Tensor],
+    by_onednn: bool,
     layer: int,
     query: Tensor,
     key: Tensor,
@@ -118,10 +124,25 @@ def _attend(
             mask = masks[shape]
         # Heads that share keys are folded into the query's length, so the keys need no copies.
         folded = query[:, start:end].reshape(1, key_heads, -1, query.shape[2])
-        output = torch.nn.functional.scaled_dot_product_attention(folded, keys, values, mask, scale=scale)
+        if by_onednn and mask is not None and new >= ONEDNN_FROM_TOKENS:
+            output = _attend_by_onednn(folded[0], keys[0], values[0], mask, scale)
+        else:
+            output = torch.nn.functional.scaled_dot_product_attention(folded, keys, values, mask, scale=scale)
         outputs.append(output.reshape(heads, new, -1).transpose(0, 1))
         start = end
     return torch.cat(outputs)
+
+
+def _attend_by_onednn(
+    query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float | None
+) -> Tensor:
+    scaled = query * (scale or query.shape[-1] ** -0.5)
+    return torch.stack(
+        [
+            int8.float_product(int8.float_product(rows, key).add_(mask).softmax(-1), value.T)
+            for rows, key, value in zip(scaled, keys, values, strict=True)
+        ]
+    )
 
 
 def _mask(new: int, total: int, window: int, copies: int, *, like: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import platform
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -22,8 +22,13 @@ from chimein.errors import InputError
 INT8_FROM_PARAMETERS = 10**9
 # A narrower layer, such as one that chooses experts, is not worth rounding.
 INT8_FROM_OUTPUTS = 256
+# Each of these layers takes the same input as the one that it names.
+SAME_INPUT = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
 PACKING_THREADS = 4
 GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+Convert = Callable[[Sequence[str], Sequence[nn.Linear]], Sequence[nn.Module]]
+"""Given layers and their names, their replacements, or none to leave them."""
 
 
 def load_weights(model: str, device: str, dtype: str | None) -> PreTrainedModel:
@@ -53,14 +58,17 @@ def _in_int8(model: PreTrainedModel, name: str) -> PreTrainedModel:
     rounded = cache.read()
     cached = len(rounded)
 
-    def convert(layer: str, linear: nn.Linear) -> nn.Module | None:
-        if linear.in_features % int8.BLOCK or linear.out_features < INT8_FROM_OUTPUTS:
-            return None
-        if layer not in rounded:
-            rounded[layer] = int8.round_weights(linear.weight)
-        return int8.Int8Linear(rounded[layer], linear.bias)
+    def convert(names: Sequence[str], linears: Sequence[nn.Linear]) -> Sequence[nn.Module]:
+        widths, key = [each.out_features for each in linears], " ".join(names)
+        if linears[0].in_features % int8.BLOCK or sum(widths) < INT8_FROM_OUTPUTS:
+            return []
+        if key not in rounded:
+            matrices = [each.weight.detach() for each in linears]
+            rounded[key] = int8.round_weights(torch.cat(matrices) if len(matrices) > 1 else matrices[0])
+        product = int8.Product(rounded[key], widths)
+        return [int8.Int8Linear(product, index, each.bias) for index, each in enumerate(linears)]
 
-    _replace_linears(model, convert)
+    _replace_linears(model, convert, SAME_INPUT)
     if len(rounded) > cached:
         cache.write(rounded)
     # The table of embeddings stays in the checkpoint's file, from which only the rows in use are read.
@@ -113,28 +121,33 @@ def _prepack(model: nn.Module, dtype: torch.dtype) -> None:
     can_halve = dtype == torch.float32 and _works(_HalfStoredLinear, dtype)
     can_prepack = _works(partial(_PrepackedLinear, dtype=dtype), dtype)
 
-    def convert(name: str, linear: nn.Linear) -> nn.Module | None:
-        if can_halve and _fits_in_half(linear.weight):
-            return _HalfStoredLinear(linear)
-        return _PrepackedLinear(linear, dtype) if can_prepack else None
+    def convert(names: Sequence[str], linears: Sequence[nn.Linear]) -> Sequence[nn.Module]:
+        if can_halve and _fits_in_half(linears[0].weight):
+            return [_HalfStoredLinear(linears[0])]
+        return [_PrepackedLinear(linears[0], dtype)] if can_prepack else []
 
-    _replace_linears(model, convert)
+    _replace_linears(model, convert, {})
 
 
-def _replace_linears(model: nn.Module, convert: Callable[[str, nn.Linear], nn.Module | None]) -> None:
+def _replace_linears(model: nn.Module, convert: Convert, together: Mapping[str, str]) -> None:
+    """A layer whose name is in `together` is converted with the neighbour that it names."""
     owners = Counter(weight.data_ptr() for _, weight in model.named_parameters(remove_duplicate=False))
+    groups: dict[tuple[str, str], list[str]] = {}
+    sizes = {name: each.weight.numel() for name, each in model.named_modules() if type(each) is nn.Linear}
+    for name in sizes:
+        parent, _, own = name.rpartition(".")
+        groups.setdefault((parent, together.get(own, own)), []).append(name)
 
-    def replace(name: str) -> None:
-        linear: Any = model.get_submodule(name)
-        if (converted := convert(name, linear)) is not None:
+    def replace(names: list[str]) -> None:
+        linears: list[Any] = [model.get_submodule(name) for name in names]
+        for name, linear, converted in zip(names, linears, convert(names, linears), strict=False):
             model.set_submodule(name, converted)
             if owners[linear.weight.data_ptr()] == 1:
                 _release(linear.weight)
 
     # The largest go first, so that their wide copies come and go while little else is in memory.
-    sizes = {name: each.weight.numel() for name, each in model.named_modules() if type(each) is nn.Linear}
     with ThreadPoolExecutor(min(torch.get_num_threads(), PACKING_THREADS)) as pool:
-        list(pool.map(replace, sorted(sizes, key=lambda name: -sizes[name])))
+        list(pool.map(replace, sorted(groups.values(), key=lambda names: -sizes[names[0]])))
     if GLIBC:
         # It would hold on to the memory of the wide copies, which is 1 GB for a 1.7B model.
         GLIBC.malloc_trim(0)
