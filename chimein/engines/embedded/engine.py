@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 
 from chimein.engines.base import Request
 from chimein.engines.devices import is_out_of_memory, out_of_memory
+from chimein.engines.embedded import int8
 from chimein.engines.embedded.cuda import STEP_TOKENS, CudaForward, can_flash
 from chimein.engines.embedded.families import can_pack
 from chimein.engines.embedded.forward import Forward
@@ -24,7 +25,7 @@ from chimein.errors import ChimeinError, EngineError, InputError
 from chimein.prompts.template import ChatTemplate
 
 DEFAULT_CACHE_BYTES = 3 * 2**30
-CPU_STEP_TOKENS = 64
+CPU_STEP_TOKENS, INT8_STEP_TOKENS = 64, 128
 
 
 def forward_for(model: PreTrainedModel, cache_bytes: int, graphs: bool) -> Forward:
@@ -65,7 +66,8 @@ class TransformersEngine(TokenEngine):
         if cache_bytes is None:
             on_cuda = model.device.type == "cuda"
             cache_bytes = torch.cuda.mem_get_info(model.device)[0] // 2 if on_cuda else DEFAULT_CACHE_BYTES
-        step_tokens = CPU_STEP_TOKENS if model.device.type == "cpu" else STEP_TOKENS
+        on_cpu = INT8_STEP_TOKENS if int8.is_used_by(model) else CPU_STEP_TOKENS
+        step_tokens = on_cpu if model.device.type == "cpu" else STEP_TOKENS
         forward = forward_for(model.train(False), cache_bytes, graphs)
         self.scheduler = Scheduler(forward, cache_bytes=cache_bytes, step_tokens=step_tokens)
 
@@ -141,7 +143,8 @@ class TransformersEngine(TokenEngine):
                 post(token)
             return token if produced < request.max_tokens else None
 
-        job = Job(request.key, list(ids), request.priority, step, post, partial(self.count, request))
+        begun = partial(self.count, request)
+        job = Job(request.key, list(ids), request.priority, step, post, begun, request.max_tokens)
         with send, receive:
             try:
                 self.scheduler.submit(job)

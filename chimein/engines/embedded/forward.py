@@ -43,21 +43,31 @@ Step = Sequence[tuple[Any, list[int]]]
 
 
 class Forward(ABC):
+    cheap_tokens = 1
+    """How many tokens a pass reads in little more time than one. Those to spare are used to check guesses."""
+
     def __init__(self, model: PreTrainedModel) -> None:
         self.model = model
 
     @abstractmethod
     def new_cache(self) -> Cache: ...
 
-    def __call__(self, step: Step) -> Tensor:
-        """The logits after each conversation's last new token. The next call may overwrite them."""
-        logits = self._read(step)
+    def __call__(self, step: Step, guessed: Sequence[int] = ()) -> Tensor:
+        """The logits after each conversation's last new token. The next call may overwrite them.
+
+        `guessed` says how many of each one's last tokens are guesses. The logits before those come too.
+        """
+        logits = self._read_guesses(step, guessed) if any(guessed) else self._read(step)
         for cache, ids in step:
             cache.ids += ids
         return logits
 
     @abstractmethod
     def _read(self, step: Step) -> Tensor: ...
+
+    def _read_guesses(self, step: Step, guessed: Sequence[int]) -> Tensor:
+        """Needed only where there are `cheap_tokens`."""
+        raise NotImplementedError
 
     def _tensor(self, values: list[Any]) -> Tensor:
         return torch.tensor(values, device=self.model.device)

@@ -91,13 +91,27 @@ class PackedForward(Forward):
         super().__init__(model)
         replace_attention(model)
         self._by_onednn = int8.is_used_by(model)
+        # Other processors, such as Arm's, may take much longer over two rows than over one.
+        if self._by_onednn or model.device.type == "cuda":
+            self.cheap_tokens = 8
+        elif model.device.type == "cpu" and torch.cpu.get_capabilities().get("avx2"):
+            self.cheap_tokens = 4
 
     def new_cache(self) -> PackedCache:
         return PackedCache()
 
     def _read(self, step: Step) -> Tensor:
-        tokens, positions, ends = map(self._tensor, lay_out(step))
-        return run_packed(self.model, tokens, positions, ends, partial(_attend, step, {}, self._by_onednn))
+        return self._read_guesses(step, [0] * len(step))
+
+    def _read_guesses(self, step: Step, guessed: Sequence[int]) -> Tensor:
+        tokens, positions, ends = lay_out(step)
+        wanted = [
+            each for end, count in zip(ends, guessed, strict=True) for each in range(end - count, end + 1)
+        ]
+        attend = partial(_attend, step, {}, self._by_onednn)
+        return run_packed(
+            self.model, self._tensor(tokens), self._tensor(positions), self._tensor(wanted), attend
+        )
 
 
 def _attend(

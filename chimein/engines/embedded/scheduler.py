@@ -14,6 +14,7 @@ from torch import Tensor
 from chimein.engines.base import Priority
 from chimein.engines.devices import is_out_of_memory
 from chimein.engines.embedded.forward import MAX_BATCH, Cache, Forward
+from chimein.engines.embedded.guessing import guess
 from chimein.engines.token_level import common_prefix
 
 # A new conversation looks for a shared preamble among this many recent ones, and copies it if that saves
@@ -40,6 +41,8 @@ class Job:
     done: Callable[[Exception | None], None]
     begun: Callable[[int, int], None] = lambda prompt, cached: None
     """Told the length of the prompt, and how much of it a cache held."""
+    max_tokens: int = 0
+    """How many tokens it may write. No guess goes further."""
     cancelled: bool = False
     cache: Cache | None = None
     size: int = 0
@@ -165,21 +168,35 @@ class Scheduler:
             return self._changed.wait_for(lambda: bool(self._arrivals) or self._closed, pause)
 
     def _step(self, shares: dict[Job, int]) -> None:
-        began, step = time.perf_counter(), []
+        began, step, guessed = time.perf_counter(), [], []
+        spare = (self._forward.cheap_tokens - sum(shares.values())) // len(shares)
         for job, share in shares.items():
             cache = job.cache = job.cache or self._cache_for(job)
-            step.append((cache, job.ids[len(cache.ids) :][:share]))
-        logits = self._forward(step)
+            limit = min(spare, job.max_tokens - job.produced - 1)
+            guesses = guess(job.ids, limit) if job.produced and limit > 0 else []
+            step.append((cache, job.ids[len(cache.ids) :][:share] + guesses))
+            guessed.append(len(guesses))
+        logits = self._forward(step, guessed).split_with_sizes([count + 1 for count in guessed])
         if sum(shares.values()) >= self._step_tokens:
             self._full_step_seconds = time.perf_counter() - began
-        for job, (cache, _), row in zip(shares, step, logits, strict=True):
-            if len(cache.ids) == len(job.ids) and not job.cancelled:
-                if (token := job.choose(row)) is None:
-                    self._finish(job)
-                else:
-                    job.ids.append(token)
-                    job.produced += 1
+        for job, (cache, _), rows in zip(shares, step, logits, strict=True):
+            if len(cache.ids) >= len(job.ids):
+                self._write(job, cache, rows)
         self._evict()
+
+    def _write(self, job: Job, cache: Cache, logits: Tensor) -> None:
+        """Add a token, and another for as long as the one just added had been guessed."""
+        for row in logits:
+            read = len(job.ids)
+            if (token := None if job.cancelled else job.choose(row)) is None:
+                break
+            job.ids.append(token)
+            job.produced += 1
+            if cache.ids[read : read + 1] != [token]:
+                break
+        cache.rewind(read)
+        if token is None:
+            self._finish(job)
 
     def _source(self, job: Job) -> tuple[Cache | None, int]:
         """The cache that a job should begin from, its own or another's, and how many tokens that gives."""
