@@ -1,8 +1,10 @@
-"""The embedded engine beside transformers' `generate`, on the CPU with its default model."""
+"""The embedded engine beside transformers' `generate`, and many rooms beside llama.cpp too, on a CPU."""
 
 import gc
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -10,6 +12,7 @@ import anyio
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 
+from benchmarks import llama_cpp
 from benchmarks.common import SPEED_MODEL, Rows, chatter, rate
 from chimein import open_engine
 from chimein.engines import Request
@@ -17,6 +20,7 @@ from chimein.engines.threads import in_throwaway_thread
 from chimein.engines.token_level import TokenEngine
 
 ROOMS, ROUNDS, LONG_PROMPT = 16, 3, 1000
+BATCHES = "many_rooms: peer batches"
 
 
 @dataclass
@@ -47,7 +51,9 @@ class Stamps(list[float]):
 def workload(tokenizer: Any, tokens: int) -> Workload:
     def prompt(text: str) -> list[int]:
         chat = [{"role": "user", "content": f"{text}\nWrite a long story about that."}]
-        return tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+        return tokenizer.apply_chat_template(chat, add_generation_prompt=True, enable_thinking=False)[
+            "input_ids"
+        ]
 
     lines = [f"{speaker}: {text[:80]}" for speaker, text in chatter(400)]
     return Workload(list(map(prompt, lines[:ROOMS])), prompt("\n".join(lines))[-LONG_PROMPT:], tokens)
@@ -125,10 +131,19 @@ def _peer_rates(name: str, work: Workload, quick: bool) -> dict[str, tuple[float
         if not quick:
             rates["decode: long prompt"] = time_stock(model, work.long_prompt, work.tokens).decode
         if not quick and dtype == reading:
-            rates["many_rooms: peer batches"] = batched_rate(model, work)
+            rates[BATCHES] = batched_rate(model, work)
         for row, value in rates.items():
-            best[row] = max(best.get(row, (0, "")), (value, str(dtype)))
+            best[row] = max(best.get(row, (0, "")), (value, f"transformers in {dtype}"))
     return best
+
+
+def _slots_rate(file: Path, work: Workload) -> float:
+    """llama.cpp, with a slot for each room."""
+    with llama_cpp.serving(file, "--parallel", str(ROOMS)) as url, ThreadPoolExecutor(ROOMS) as pool:
+        llama_cpp.complete(url, work.long_prompt[:8], 2)
+        began = time.perf_counter()
+        counts = list(pool.map(lambda ids: llama_cpp.complete(url, ids, work.tokens), work.prompts))
+        return sum(each["predicted_n"] for each in counts) / (time.perf_counter() - began)
 
 
 def run(quick: bool) -> Rows:
@@ -136,7 +151,11 @@ def run(quick: bool) -> Rows:
     work = workload(AutoTokenizer.from_pretrained(SPEED_MODEL), 24 if quick else 40)
     ours = anyio.run(_our_rates, SPEED_MODEL, work, quick)
     peer = in_throwaway_thread(_peer_rates, SPEED_MODEL, work, quick)
+    if file := llama_cpp.gguf(SPEED_MODEL, "Q4_K_M"):
+        slots = (_slots_rate(file, work), "llama.cpp in Q4_K_M")
+        print(f"Batches, in tokens a second: {slots} and {peer.get(BATCHES)}")
+        peer[BATCHES] = max(slots, peer.get(BATCHES, slots))
     return {
-        row: rate(ours.get(row) or ours[row.partition(":")[0]], value, f"tokens/s; the peer is in {dtype}")
-        for row, (value, dtype) in peer.items()
+        row: rate(ours.get(row) or ours[row.partition(":")[0]], value, f"tokens/s; the peer is {name}")
+        for row, (value, name) in peer.items()
     }
