@@ -1,4 +1,4 @@
-"""`chimein irc` and `chimein discord`: run the agents as a bot."""
+"""`chimein irc`, `discord`, `slack` and `telegram`: run the agents as a bot."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from chimein.connectors import Network
 
 Private = Annotated[bool, Option(help="Answer private messages.")]
+ApiUrl = Annotated[str | None, Option(help="The base of the network's API.  [default: the public one]")]
 
 
 @options.with_runtime
@@ -74,9 +75,53 @@ def discord(
     """Run a bot on Discord. Its token comes from CHIMEIN_DISCORD_TOKEN."""
     from chimein.connectors.discord import Discord
 
-    if not (token := os.environ.get("CHIMEIN_DISCORD_TOKEN", "").strip()):
-        raise InputError("Set CHIMEIN_DISCORD_TOKEN to the bot's token.")
+    token = _secret("CHIMEIN_DISCORD_TOKEN", "the bot's token")
     _run(lambda _: Discord(token, channels=channels or (), private=private), wanted)
+
+
+@options.with_runtime
+def slack(
+    wanted: options.RuntimeOptions,
+    channels: Annotated[
+        list[str] | None, Option("--channel", help="A channel's id. Repeatable.  [default: all it is in]")
+    ] = None,
+    private: Private = True,
+    api_url: ApiUrl = None,
+) -> None:
+    """Run a bot on Slack. Its tokens come from CHIMEIN_SLACK_BOT_TOKEN and CHIMEIN_SLACK_APP_TOKEN."""
+    from chimein.connectors.slack import Slack
+
+    network = Slack(
+        _secret("CHIMEIN_SLACK_BOT_TOKEN", "the app's bot token (xoxb-…)"),
+        _secret("CHIMEIN_SLACK_APP_TOKEN", "the app-level token (xapp-…)"),
+        channels=channels or (),
+        private=private,
+        api_url=api_url,
+    )
+    _run(lambda _: network, wanted)
+
+
+@options.with_runtime
+def telegram(
+    wanted: options.RuntimeOptions,
+    chats: Annotated[
+        list[int] | None, Option("--chat", help="A group's or a person's id. Repeatable.  [default: anyone]")
+    ] = None,
+    private: Private = True,
+    api_url: ApiUrl = None,
+) -> None:
+    """Run a bot on Telegram. Its token comes from CHIMEIN_TELEGRAM_TOKEN."""
+    from chimein.connectors.telegram import Telegram
+
+    token = _secret("CHIMEIN_TELEGRAM_TOKEN", "the token that BotFather gave")
+    network = Telegram(token, chats=chats or (), private=private, api_url=api_url)
+    _run(lambda _: network, wanted)
+
+
+def _secret(variable: str, meaning: str) -> str:
+    if not (secret := os.environ.get(variable, "").strip()):
+        raise InputError(f"Set {variable} to {meaning}.")
+    return secret
 
 
 def _run(network_for: Callable[[Agent], Network], wanted: options.RuntimeOptions) -> None:

@@ -1,6 +1,29 @@
-"""Seats agents in chat networks. Each network needs its extra: see `connectors.irc` and `.discord`."""
+"""Seats agents in chat networks. Each of `irc`, `discord`, `slack` and `telegram` needs its extra."""
 
 from chimein.connectors.bridge import connect
-from chimein.connectors.network import Bot, Channel, ConnectorError, Incoming, Network
+from chimein.connectors.network import (
+    Attachment,
+    Bot,
+    Channel,
+    ConnectorError,
+    Deleted,
+    Edited,
+    FindsChannels,
+    Incoming,
+    Network,
+    ShowsTyping,
+)
 
-__all__ = ["Bot", "Channel", "ConnectorError", "Incoming", "Network", "connect"]
+__all__ = [
+    "Attachment",
+    "Bot",
+    "Channel",
+    "ConnectorError",
+    "Deleted",
+    "Edited",
+    "FindsChannels",
+    "Incoming",
+    "Network",
+    "ShowsTyping",
+    "connect",
+]

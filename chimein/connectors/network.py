@@ -1,9 +1,9 @@
 """What a chat network and the bridge agree on."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
 from enum import Enum
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from chimein.errors import ChimeinError
 
@@ -16,7 +16,7 @@ class ConnectorError(ChimeinError):
 
 
 class Bot(Enum):
-    """Stands for the bot's own account in `reply_to` and `mentions`, whatever it is called there."""
+    """Stands for the bot's own account, whatever it is called there."""
 
     ITSELF = "itself"
 
@@ -34,24 +34,79 @@ class Channel:
 
 
 @dataclass(frozen=True, slots=True)
+class Attachment:
+    name: str
+    fetch_image: Callable[[], Awaitable[bytes]] | None = None
+    """Set if the file is an image. It raises `ConnectorError` if the image cannot be had."""
+
+
+@dataclass(frozen=True, slots=True)
 class Incoming:
-    """A message from anyone but the bot."""
+    """A message. The bot's own are passed on only as `context`."""
 
     channel: Channel
     id: str
-    speaker: str
+    speaker: str | Bot
     text: str
     bot: bool = False
     reply_to: str | Bot | None = None
     mentions: tuple[str | Bot, ...] = ()
+    _: KW_ONLY
+    user: str | None = None
+    """The speaker's account, which outlasts a change of name."""
+    attachments: tuple[Attachment, ...] = ()
+    context: bool = False
+    """Whether it was said earlier, so that the agent is to know of it and not to answer it."""
+    thread: str | None = None
+    """The address for its answer, if that is not the channel's."""
+    fetch_opener: "Callable[[], Awaitable[Incoming | None]] | None" = None
+    """Gets the message that its thread began from, with which the thread's room begins too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Edited:
+    """A message as it now reads."""
+
+    message: Incoming
+
+    @property
+    def channel(self) -> Channel:
+        return self.message.channel
+
+
+@dataclass(frozen=True, slots=True)
+class Deleted:
+    channel: Channel
+    id: str
+
+
+Change = Incoming | Edited | Deleted
+Hear = Callable[[Change], None]
 
 
 class Network(Protocol):
-    async def listen(self, hear: Callable[[Incoming], None]) -> None:
-        """Pass on each message, reconnecting as needed, until cancelled. `hear` never waits."""
+    async def listen(self, hear: Hear) -> None:
+        """Pass on each change, reconnecting as needed, until cancelled. `hear` never waits."""
 
     async def send(self, address: str, text: str) -> None:
         """Make untrusted text safe and deliver it, waiting out any disconnection."""
+
+
+@runtime_checkable
+class FindsChannels(Protocol):
+    """A network on which the agent can speak first, in a channel that has not been heard from."""
+
+    def has_room(self, room: str) -> bool:
+        """Whether a room of this name would be one of the bot's channels."""
+
+    async def find_channel(self, room: str) -> Channel:
+        """The channel of such a room. It waits until the bot is connected."""
+
+
+@runtime_checkable
+class ShowsTyping(Protocol):
+    async def show_typing(self, address: str, message: str) -> None:
+        """Show that an answer to the message with this id is coming, until cancelled. It never raises."""
 
 
 def pauses() -> Iterator[float]:

@@ -17,4 +17,5 @@ def said_in_channel(event: Event, agents: Sequence[Agent]) -> str | None:
             text = APOLOGY.format(asker=event.asker)
         case _:
             return None
-    return text if len(agents) == 1 else f"[{event.agent}] {text}"
+    gap = "\n" if text.startswith(("```", "~~~", "#", "|")) else " "  # These marks have to start a line.
+    return text if len(agents) == 1 else f"[{event.agent}]{gap}{text}"

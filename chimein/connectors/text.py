@@ -16,19 +16,30 @@ def plain_lines(text: str) -> list[str]:
     return [_CONTROL.sub("", line) for line in text.splitlines()]
 
 
-def messages(text: str, limit: int, encoding: str) -> Iterator[str]:
-    """Pieces of `text` that take up to `limit` bytes each, and that no other bot will take as a command."""
-    space = limit - len(INVISIBLE.encode(encoding))
-    while text := text.strip():
-        piece = text[:space].encode(encoding)[:space].decode(encoding, "ignore")
-        if piece != text:
-            piece = _up_to_last_gap(piece)
-        text = text[len(piece) :]
-        yield (INVISIBLE if _COMMAND.match(piece) else "") + piece.rstrip()
+def looks_like_command(text: str) -> bool:
+    """Whether another bot might act on a message that starts like this."""
+    return bool(_COMMAND.match(text))
 
 
-def _up_to_last_gap(piece: str) -> str:
+def utf16_length(text: str) -> int:
+    """The safe way to count, whether a network takes an emoji for one character or two."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+def up_to_last_gap(piece: str) -> str:
+    """`piece` as far as the best place to end a message, in its second half."""
     for gap in ("\n", " "):
         if (end := piece.rfind(gap, len(piece) // 2)) > 0:
             return piece[:end]
     return piece
+
+
+def plain_messages(text: str, limit: int) -> Iterator[str]:
+    """Pieces of `text` that take up to `limit` bytes each, and that no other bot will take as a command."""
+    space = limit - len(INVISIBLE.encode())
+    while text := text.strip():
+        piece = text[:space].encode()[:space].decode(errors="ignore")
+        if piece != text:
+            piece = up_to_last_gap(piece)
+        text = text[len(piece) :]
+        yield (INVISIBLE if looks_like_command(piece) else "") + piece.rstrip()

@@ -1,5 +1,6 @@
 """What the connector tests share."""
 
+from base64 import b64decode, b64encode
 from contextlib import asynccontextmanager
 
 import anyio
@@ -8,6 +9,10 @@ from chimein import Agent, Runtime, ScriptedEngine
 from chimein.connectors import connect
 
 PATIENCE = 30
+PNG = b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+)
+FRAME = f"data:image/png;base64,{b64encode(PNG).decode()}"
 
 
 async def until(condition):
@@ -22,13 +27,30 @@ def when_called(situation):
     return situation.cue.direct
 
 
+def never(_):
+    return False
+
+
+def slow_agent():
+    """An agent whose answer waits for the event, and the model's outputs for it."""
+    go_on = anyio.Event()
+
+    async def weather(question: str) -> str:
+        """Forecasts."""
+        await go_on.wait()
+        return "Rain."
+
+    outputs = ["</response> Checking. </delegation> Rain today?", "</response> Rain."]
+    return [Agent("Ada", delegates=[weather])], outputs, go_on
+
+
 @asynccontextmanager
 async def running(network, outputs=(), *, agents=None, store=None, decide=when_called):
     async with (
         Runtime(ScriptedEngine(outputs), store=store, decide=decide) as runtime,
         anyio.create_task_group() as tasks,
     ):
-        tasks.start_soon(connect, network, runtime, agents or [Agent("Ada")])
+        await tasks.start(connect, network, runtime, agents or [Agent("Ada")])
         yield runtime
         tasks.cancel_scope.cancel()
 

@@ -5,7 +5,7 @@ from collections import deque
 from itertools import count
 
 from aiohttp import web
-from connector_tools import until
+from connector_tools import PNG, until
 
 GUILD, GENERAL, OFFTOPIC, THREAD, DIRECT, BOT_ROLE = range(10**17, 10**17 + 6)
 TOKEN = "stand-in-token"
@@ -19,6 +19,7 @@ def user(number, name, **fields):
 
 ME = user(0, "adabot", bot=True)
 SAM = user(1, "sam_99", global_name="Sam")
+OTHER_SAM = user(4, "sam_2", global_name="Sam")
 LEE = user(2, "lee")
 ROBOT = user(3, "robot", bot=True)
 MEMBER = {"roles": [], "joined_at": NOW, "flags": 0}
@@ -32,6 +33,10 @@ def _json(body, status=200, **headers):
     )
 
 
+def _unknown():
+    return _json({"message": "Unknown", "code": 10003}, 404)
+
+
 class StandIn:
     def __init__(self):
         self.posts = []
@@ -40,11 +45,17 @@ class StandIn:
         """The statuses for the next attempts."""
         self.close_code = None
         self.resumes = 0
+        self.typing = []
         self.app = web.Application()
         self.app.router.add_get("/gateway", self._gateway)
         self.app.router.add_get("/api/users/@me", self._me)
         self.app.router.add_get("/api/oauth2/applications/@me", self._application)
         self.app.router.add_post("/api/channels/{channel}/messages", self._post)
+        self.app.router.add_post("/api/channels/{channel}/typing", self._type)
+        self.app.router.add_get("/api/channels/{channel}", self._channel)
+        self.app.router.add_get("/api/channels/{channel}/messages/{id}", self._fetch)
+        self.app.router.add_get("/files/{name}", self._file)
+        self._messages = {}
         self._socket = None
         self._events = []
         self._ids = count(3 * 10**17)
@@ -57,8 +68,21 @@ class StandIn:
         return {**ids, **place, **empty, "author": author, "content": content, "timestamp": NOW, **fields}
 
     async def deliver(self, message):
+        self._messages[message["channel_id"], message["id"]] = message
         await until(lambda: self._socket is not None)
         await self._dispatch("MESSAGE_CREATE", message)
+
+    async def edit(self, message, **fields):
+        await self._dispatch("MESSAGE_UPDATE", message | {"edited_timestamp": NOW} | fields)
+
+    async def delete(self, first, *more):
+        place = {name: first[name] for name in ("channel_id", "guild_id") if name in first}
+        if more:
+            await self._dispatch(
+                "MESSAGE_DELETE_BULK", place | {"ids": [each["id"] for each in (first, *more)]}
+            )
+        else:
+            await self._dispatch("MESSAGE_DELETE", place | {"id": first["id"]})
 
     async def say(self, *arguments, **fields):
         await self.deliver(message := self.message(*arguments, **fields))
@@ -92,6 +116,21 @@ class StandIn:
         if status != 200:
             return _json({"message": "No", "code": 0, "retry_after": 0.01}, status, Via="stand-in")
         return _json(await self.say(ME, body["content"], channel))
+
+    async def _type(self, request):
+        self.typing.append(int(request.match_info["channel"]))
+        return web.Response(status=204)
+
+    async def _channel(self, request):
+        known = int(request.match_info["channel"]) == DIRECT
+        return _json({"id": str(DIRECT), "type": 1, "recipients": [SAM]}) if known else _unknown()
+
+    async def _fetch(self, request):
+        message = self._messages.get((request.match_info["channel"], request.match_info["id"]))
+        return _json(message) if message else _unknown()
+
+    async def _file(self, request):
+        return web.Response(body=PNG)
 
     async def _gateway(self, request):
         await (socket := web.WebSocketResponse()).prepare(request)

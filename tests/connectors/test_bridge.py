@@ -1,14 +1,27 @@
 """What every network gets from the bridge."""
 
 import sqlite3
+import time
 from itertools import count
 
 import anyio
 import pytest
-from connector_tools import running, stored, until
+from connector_tools import FRAME, PNG, never, running, slow_agent, stored, until
 
 from chimein import Agent, Output, Runtime, ScriptedEngine
-from chimein.connectors import Bot, Channel, Incoming, bridge, connect, conversation
+from chimein.connectors import (
+    Attachment,
+    Bot,
+    Channel,
+    Deleted,
+    Edited,
+    Incoming,
+    attachments,
+    bridge,
+    connect,
+    conversation,
+)
+from chimein.connectors.delivery import Pace, TryAgainError, persist
 from chimein.errors import SecondWriterError
 from chimein.runtime import room as room_module
 from chimein.stores.sqlite import Journal
@@ -39,6 +52,28 @@ class Wire:
     async def replies(self, count):
         await until(lambda: len(self.sent) >= count)
         return [text for _, text in self.sent]
+
+
+class FullWire(Wire):
+    """One with all that a network may add."""
+
+    def __init__(self):
+        super().__init__()
+        self.typing, self.typed_for = False, []
+
+    def has_room(self, room):
+        return room == "hall"
+
+    async def find_channel(self, room):
+        return Channel(room, room, self.alias)
+
+    async def show_typing(self, address, message):
+        self.typing = True
+        self.typed_for.append(message)
+        try:
+            await anyio.sleep_forever()
+        finally:
+            self.typing = False
 
 
 @pytest.fixture
@@ -75,7 +110,7 @@ async def test_a_replayed_message_changes_nothing(wire):
 
 
 async def test_someone_with_the_agents_name_is_not_the_agent(wire):
-    async with running(wire, decide=lambda _: False) as runtime:
+    async with running(wire, decide=never) as runtime:
         await wire.say("ada", "hi")
         await wire.say("sam", "hi", reply_to="ada", mentions=(Bot.ITSELF,))
         first, second = await stored(runtime, "hall", 2)
@@ -117,7 +152,7 @@ async def test_only_a_person_who_asked_hears_of_an_error_and_never_its_details(w
 
 
 async def test_a_bad_message_does_not_stop_the_next(wire):
-    async with running(wire, decide=lambda _: False) as runtime:
+    async with running(wire, decide=never) as runtime:
         await wire.say("x" * 500, "too long a name")
         await wire.say("sam", "  ")
         await wire.say("sam", "fine")
@@ -147,7 +182,7 @@ async def test_a_locked_store_loses_nothing(wire, tmp_path, caplog):
 
 
 async def test_stopping_stores_what_was_received(wire, tmp_path):
-    async with running(wire, store=tmp_path / "rooms.db", decide=lambda _: False):
+    async with running(wire, store=tmp_path / "rooms.db", decide=never):
         for number in range(20):
             await wire.say("sam", f"line {number}")
     async with Journal(tmp_path / "rooms.db") as journal:
@@ -156,7 +191,7 @@ async def test_stopping_stores_what_was_received(wire, tmp_path):
 
 async def test_past_its_bound_the_queue_drops_the_newest_and_says_so(wire, monkeypatch, caplog):
     monkeypatch.setattr(conversation, "MAX_UNSTORED_MESSAGES", 2)
-    async with running(wire, decide=lambda _: False) as runtime:
+    async with running(wire, decide=never) as runtime:
         for text in "abc":
             await wire.say("sam", text)
         assert [message.text for message in await stored(runtime, "hall", 2)] == ["a", "b"]
@@ -186,9 +221,121 @@ async def test_a_second_bot_on_the_same_rooms_is_an_error(wire, tmp_path):
         await wire.say("sam", "three")
 
     async with (
-        Runtime(ScriptedEngine([]), store=tmp_path / "rooms.db", decide=lambda _: False) as runtime,
+        Runtime(ScriptedEngine([]), store=tmp_path / "rooms.db", decide=never) as runtime,
         anyio.create_task_group() as tasks,
     ):
         tasks.start_soon(interfere)
         with anyio.fail_after(30), pytest.raises(SecondWriterError):
             await connect(wire, runtime, [Agent("Ada")])
+
+
+async def test_what_was_said_earlier_is_known_and_not_answered(wire):
+    async with running(wire, ["</response> Sam did."]) as runtime:
+        await wire.say("sam", "Ada, is the old plan on?", context=True)
+        await wire.say("lee", "Ada, who asked?")
+        assert await wire.replies(1) == ["Sam did."]
+        [request] = runtime.engine.requests
+    assert "old plan" in str(request)
+
+
+async def test_changes_to_messages_that_it_never_saw_open_no_room(wire):
+    async with running(wire, decide=never) as runtime:
+        await wire.say("sam", "one", id="a")
+        den = Channel("den", "den", wire.alias)
+        wire._hear(Edited(Incoming(den, "old", "sam", "Ada, hello?")))
+        for _ in range(2):
+            wire._hear(Deleted(Channel("hall", "hall", wire.alias), "a"))
+        await wire.say("sam", "two")
+        assert [message.text for message in await stored(runtime, "hall", 2)] == ["", "two"]
+        assert await runtime.rooms() == ["hall"]
+    assert "den" not in runtime._rooms
+
+
+async def test_a_schedule_is_said_after_a_restart_though_nobody_has_written(tmp_path, monkeypatch):
+    async with running(FullWire(), store=tmp_path / "rooms.db") as runtime:
+        await (await runtime.room("hall")).schedule("Stand-up.", after=3600, exact=True)
+    clock, wire = time.time, FullWire()
+    monkeypatch.setattr(time, "time", lambda: clock() + 3601)
+    async with running(wire, ["</response> Noon."], store=tmp_path / "rooms.db") as runtime:
+        await wire.replies(1)
+        await wire.say("sam", "helper, what time is it?")
+        await wire.replies(2)
+    assert wire.sent == [("hall", "Stand-up."), ("hall", "Noon.")]
+
+
+async def test_a_notice_reaches_a_channel_that_has_not_been_heard_from():
+    async with running(wire := FullWire(), ["</response> The build failed."]) as runtime:
+        await (await runtime.room("lobby", [Agent("Ada")])).announce("Not for the network.")
+        await (await runtime.room("hall")).notify("build 7: failed")
+        await wire.replies(1)
+    assert wire.sent == [("hall", "The build failed.")]
+
+
+async def test_a_room_that_was_opened_before_the_bot_started_is_served():
+    wire = FullWire()
+    async with Runtime(ScriptedEngine(["</response> Noon."])) as runtime, anyio.create_task_group() as tasks:
+        await runtime.room("hall", [Agent("Ada")])
+        await tasks.start(connect, wire, runtime, [Agent("Ada")])
+        await wire.say("sam", "Ada, what time is it?")
+        assert await wire.replies(1) == ["Noon."]
+        tasks.cancel_scope.cancel()
+
+
+async def test_it_types_only_while_an_answer_is_coming():
+    agents, outputs, go_on = slow_agent()
+    async with running(wire := FullWire(), outputs, agents=agents) as runtime:
+        await wire.say("lee", "sam, lunch?", mentions=("sam",))
+        await stored(runtime, "hall", 1, "silence")
+        await wire.say("sam", "Ada, will it rain?", id="question")
+        await until(lambda: wire.sent and wire.typing)
+        go_on.set()
+        await until(lambda: len(wire.sent) == 2 and not wire.typing)
+    assert set(wire.typed_for) == {"question"}
+
+
+async def test_an_apology_goes_to_the_thread_of_its_question(wire):
+    async with running(wire, [Output(fails="No.")]):
+        await wire.say("sam", "Ada, hello?", thread="hall/7")
+        await wire.replies(1)
+    assert wire.sent[0][0] == "hall/7"
+
+
+async def test_images_past_the_limits_or_too_slow_are_noted(wire, monkeypatch):
+    async def fetch():
+        return PNG
+
+    async with running(wire, decide=never) as runtime:
+        await wire.say("sam", "", attachments=tuple(Attachment(name, fetch) for name in "abcde"))
+        await stored(runtime, "hall", 1)
+        monkeypatch.setattr(attachments, "MAX_BYTES_IN_ALL", len(PNG))
+        monkeypatch.setattr(attachments, "SECONDS_TO_FETCH", 0)
+        files = Attachment("a", fetch), Attachment("b", fetch), Attachment("c", anyio.sleep_forever)
+        await wire.say("sam", "more", attachments=files)
+        assert [(message.text, message.frames) for message in await stored(runtime, "hall", 2)] == [
+            ("[attached, not opened: e]", (FRAME,) * 4),
+            ("more [attached, not opened: b] [attached, not opened: c]", (FRAME,)),
+        ]
+
+
+def test_each_channel_has_its_own_burst_and_earns_it_back():
+    pace = Pace(interval=1.0, burst=2)
+    assert [pace.book("hall", now=0) for _ in range(4)] == [0, 0, 1, 2]
+    assert pace.book("den", now=0) == 0
+    assert [pace.book("hall", now=10) for _ in range(3)] == [0, 0, 1]
+
+
+async def test_a_retry_waits_as_long_as_the_network_asks(monkeypatch):
+    waits, failures = [], [TryAgainError("down"), TryAgainError("busy", after=7)]
+
+    async def call():
+        if failures:
+            raise failures.pop(0)
+        return "sent"
+
+    async def note(seconds):
+        waits.append(seconds)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(anyio, "sleep", note)
+        assert await persist("wire", call) == "sent"
+    assert waits == [0.02, 7]

@@ -97,6 +97,56 @@ def test_own_lines_notices_and_unwanted_private_messages_are_ignored(line):
     assert read(line, private=False) is None
 
 
+def is_context(*lines):
+    listener, roster = LineReader(settings()), roster_after()
+    for line in map(tokenise, lines):
+        roster.update(line)
+    return listener.read(line, roster).context
+
+
+JOINED = "@time=2020-01-01T12:00:00.000Z :Ada!a@h JOIN #Hall"
+WELCOME = "@time=2020-01-01T12:00:00.000Z :s 001 Ada :Hi"
+
+
+@pytest.mark.parametrize(
+    ("before", "tags", "replayed"),
+    [
+        ([":s BATCH +a chathistory #hall"], "@batch=a ", True),
+        ([":s BATCH +a znc.in/playback #hall"], "@batch=a ", True),
+        ([":s BATCH +a chathistory #hall", "@batch=a :s BATCH +b draft/multiline #hall"], "@batch=b ", True),
+        ([":s BATCH +a chathistory #hall"], "", False),
+        ([":s BATCH +a chathistory #hall", ":s BATCH -a", ":s BATCH +a netjoin x y"], "@batch=a ", False),
+        ([], "@time=2020-01-01T11:00:00.000Z ", True),
+        ([], "@time=soon ", False),
+        # This server's clock is years behind ours.
+        ([WELCOME, JOINED], "@time=2020-01-01T11:59:59.000Z ", True),
+        ([WELCOME, JOINED], "@time=2020-01-01T12:00:00.000Z ", False),
+        ([WELCOME, JOINED.replace("T12", "T13")], "@time=2020-01-01T12:30:00.000Z ", True),
+    ],
+)
+def test_replayed_history_is_only_context(before, tags, replayed):
+    assert is_context(*before, f"{tags}:Sam!u@h PRIVMSG #hall :Ada, hello?") is replayed
+
+
+def test_the_bot_asks_for_what_marks_history():
+    asked = answers(Login(settings()), ":s CAP * LS :batch other server-time account-tag")
+    assert asked == ["CAP REQ :account-tag server-time batch"]
+
+
+def test_a_line_without_an_id_has_the_same_one_when_it_is_replayed():
+    line = "@time=2020-01-01T12:00:00.000Z{} :Sam!u@h PRIVMSG #hall :{}"
+    assert read(line.format("", "hi")).id == read(line.format(";batch=a", "hi")).id
+    assert read(line.format("", "hi")).id != read(line.format("", "ho")).id
+
+
+def test_an_account_outlasts_a_change_of_nick():
+    users = [
+        read(f"{source}!u@h PRIVMSG #hall :hi").user
+        for source in ("@account=Sam :S", "@account=sam :T", ":S")
+    ]
+    assert users == ["irc:sam", "irc:sam", None]
+
+
 def test_a_private_room_does_not_pass_to_the_next_holder_of_a_nick():
     first, second = read(":Sam!u@home PRIVMSG ada :hi"), read(":Sam!u@elsewhere PRIVMSG ada :hi")
     assert first.channel.room != second.channel.room

@@ -228,6 +228,16 @@ async def test_lines_slow_down_after_a_burst(server, monkeypatch):
     assert waits == pytest.approx([0, 0, 0, 0, 2, 4], abs=1e-6)
 
 
+async def test_it_speaks_first_in_a_channel_and_only_to_the_person_whose_private_room_it_is(server, caplog):
+    async with server.person("sam") as sam, running(server.bot()) as runtime:
+        await (await runtime.room(HALL)).announce("Stand-up.")
+        assert (await sam.next("PRIVMSG")).params[1] == "Stand-up."
+        await (await runtime.room("irc:127.0.0.1/sam!~u@elsewhere")).announce("For another Sam.")
+        await until(lambda: "irc_refused_reply" in caplog.text)
+        await (await runtime.room("irc:127.0.0.1/sam!~u@127.0.0.1")).announce("For you.")
+        assert (await sam.next("PRIVMSG")).params == ["sam", "For you."]
+
+
 async def test_a_kicked_bot_stays_out(server, monkeypatch, caplog):
     monkeypatch.setattr(connection, "UPKEEP_SECONDS", 0.01)
     async with server.person("sam") as sam, running(server.bot(channels=["#hall", "#locked"])):

@@ -1,18 +1,23 @@
 """An IRC network: one connection after another."""
 
+import re
 import ssl
-from collections.abc import Callable
+from collections import deque
+from contextlib import suppress
 
 import anyio
 from anyio.abc import ByteStream
 from irctokens.line import Line
 
 from chimein.connectors.irc.connection import ANSWER_SECONDS, BROKEN, Connection
+from chimein.connectors.irc.roster import Roster
 from chimein.connectors.irc.settings import IrcSettings
 from chimein.connectors.irc.speech import LineReader, chat_lines
-from chimein.connectors.network import LONGEST_PAUSE, ConnectorError, Incoming, pauses
+from chimein.connectors.network import LONGEST_PAUSE, Channel, ConnectorError, Hear, pauses
 from chimein.errors import InputError, first_cause
 from chimein.log import log
+
+_PERSON = re.compile(r"[^\x00-\x20#&+!:,$@][^\x00-\x20!,]*![^\x00-\x20]+")
 
 
 class Irc:
@@ -26,7 +31,7 @@ class Irc:
         self._ready: Connection | None = None
         self._became_ready = anyio.Event()
 
-    async def listen(self, hear: Callable[[Incoming], None]) -> None:
+    async def listen(self, hear: Hear) -> None:
         waits = pauses()
         while True:
             began = anyio.current_time()
@@ -43,17 +48,38 @@ class Irc:
             await anyio.sleep(pause)
 
     async def send(self, address: str, text: str) -> None:
+        """An address is a channel, a nick, or a person's nick!user@host."""
+        is_person = bool(_PERSON.fullmatch(address))
+        target = address.partition("!")[0] if is_person else address
         connection = await self._connection()
-        for line in chat_lines(text, address, connection.roster):
-            while not await connection.say(address, line):
+        lines = deque(chat_lines(text, target, connection.roster))
+        while lines:
+            with suppress(*BROKEN):
+                if is_person and await connection.has_changed_hands(address):
+                    log.warning("irc_refused_reply", reason="the nick is someone else's now")
+                    return
+                while lines and await connection.say(target, lines[0]):
+                    lines.popleft()
+            if lines:
                 connection = await self._connection(after=connection)
+
+    def has_room(self, room: str) -> bool:
+        settings, fold = self._settings, Roster().fold
+        place = room.removeprefix(settings.room_prefix)
+        if _PERSON.fullmatch(place):
+            return place != room and settings.private
+        return place != room and fold(place) in map(fold, settings.channels)
+
+    async def find_channel(self, room: str) -> Channel:
+        place, roster = room.removeprefix(self._settings.room_prefix), (await self._connection()).roster
+        return Channel(room, place, roster.nick, private=bool(_PERSON.fullmatch(place)))
 
     async def _connection(self, after: Connection | None = None) -> Connection:
         while self._ready is None or self._ready is after:
             await self._became_ready.wait()
         return self._ready
 
-    async def _serve(self, hear: Callable[[Incoming], None]) -> None:
+    async def _serve(self, hear: Hear) -> None:
         def on_line(line: Line) -> None:
             if incoming := self._listener.read(line, connection.roster):
                 hear(incoming)

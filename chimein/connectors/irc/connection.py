@@ -1,5 +1,6 @@
 """One connection to an IRC server, from logging in until it drops."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from uuid import uuid4
@@ -9,17 +10,21 @@ from anyio.abc import ByteStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 from irctokens.line import Line, build, tokenise
 
+from chimein.connectors.delivery import Pace
 from chimein.connectors.irc.login import Login
 from chimein.connectors.irc.roster import Roster
 from chimein.connectors.irc.settings import IrcSettings
 from chimein.connectors.network import ConnectorError
+from chimein.connectors.recent import Recent
 from chimein.log import log
 
 ANSWER_SECONDS = 60.0
 UPKEEP_SECONDS = 60.0
 BURST_LINES = 4
+SECONDS_A_NICK_IS_TRUSTED = 60.0
 MAX_RECEIVED_BYTES = 16384  # Tags may take 8191 bytes of a line.
 
+USERHOST = "302"
 END_OF_GREETING = ("376", "422")
 # No such nick or channel, cannot send, too many channels, full, invite only, banned, bad key, needs account.
 REFUSALS = ("401", "403", "404", "405", "471", "473", "474", "475", "477")
@@ -40,7 +45,9 @@ class Connection:
         self._reader = BufferedByteReceiveStream(stream)
         self._settings = settings
         self._writing = anyio.Lock()
-        self._paid_until = 0.0
+        self._pace = Pace(settings.line_interval, BURST_LINES)  # Servers drop a client that sends too fast.
+        self._spoke_at = Recent[float]()  # By the folded nick!user@host of each person who wrote to us.
+        self._holders = Recent[str]()  # By folded nick, the user@host that the server last gave for it.
         self._pongs: dict[str, anyio.Event] = {}
         self._dropped = False
 
@@ -68,16 +75,27 @@ class Connection:
     async def say(self, target: str, text: str) -> bool:
         """Whether the server is known to have taken the line."""
         try:
-            await self._pace()
+            await self._pace.wait()
             return await self._confirmed(build("PRIVMSG", [target, text]))
         except BROKEN:
             return False
+
+    async def has_changed_hands(self, person: str) -> bool:
+        """Whether the nick in a nick!user@host is now someone else's, as it may be when a reminder is due."""
+        nick, _, user_and_host = (person := self.roster.fold(person)).partition("!")
+        if anyio.current_time() - self._spoke_at.get(person, -math.inf) < SECONDS_A_NICK_IS_TRUSTED:
+            return False
+        self._holders.pop(nick, None)
+        await self._pace.wait()
+        if not await self._confirmed(build("USERHOST", [nick])):
+            raise anyio.BrokenResourceError
+        return self._holders.get(nick, user_and_host) != user_and_host
 
     async def _keep_up(self, on_ready: Callable[[], None]) -> None:
         """Ask for whatever we lack. The round trip also exposes a connection that died without a sound."""
         while True:
             for line in self._wants():
-                await self._pace()
+                await self._pace.wait()
                 await self._write(line)
             with anyio.fail_after(ANSWER_SECONDS):
                 await self._confirmed()
@@ -105,12 +123,6 @@ class Connection:
         finally:
             self._pongs.pop(token, None)
 
-    async def _pace(self) -> None:
-        """Servers disconnect a client that sends too fast."""
-        interval, now = self._settings.line_interval, anyio.current_time()
-        self._paid_until = max(self._paid_until, now) + interval
-        await anyio.sleep(max(self._paid_until - now - BURST_LINES * interval, 0))
-
     async def _write(self, *lines: Line) -> None:
         if lines:
             async with self._writing:
@@ -125,6 +137,12 @@ class Connection:
                     await self._write(build("PONG", params))
             case "PONG", [*_, token] if token in self._pongs:
                 self._pongs.pop(token).set()
+            case "PRIVMSG", [target, _] if line.source and self.roster.is_us(target):
+                if not self.roster.history.is_replayed(line, target):
+                    self._spoke_at[self.roster.fold(line.source)] = anyio.current_time()
+            case command, [_, answer] if command == USERHOST:  # As in "nick*=+user@host".
+                nick, _, holder = self.roster.fold(answer.strip()).partition("=")
+                self._holders[nick.rstrip("*")] = holder[1:]
             case "ERROR", [*_, reason]:
                 raise ConnectorError(f"the server closed the connection ({reason})")
             case "KICK", [channel, nick, *_] if self.roster.is_us(nick):

@@ -7,8 +7,9 @@ from irctokens.line import Line, build
 from chimein.connectors.irc.settings import IrcSettings
 from chimein.connectors.network import ConnectorError
 
-# Tags carry ids, replies and the bot mark. The echo tells us the ids of our own lines.
-CAPABILITIES = ("message-tags", "echo-message")
+# Tags carry ids, replies, accounts and the bot mark. The echo tells us the ids of our own lines.
+# Times and batches mark the history that a server replays.
+CAPABILITIES = ("message-tags", "echo-message", "account-tag", "server-time", "batch")
 SASL_CHUNK = 400
 
 WELCOME, BAD_NICK, BAD_PASSWORD, SASL_SUCCEEDED = "001", "432", "464", "903"

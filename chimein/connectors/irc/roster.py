@@ -1,8 +1,11 @@
 """Who we are on an IRC server, and who is in our channels. No I/O happens here."""
 
 import string
+import time
 
 from irctokens.line import Line
+
+from chimein.connectors.irc.history import History
 
 _ASCII = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _RFC1459 = _ASCII | str.maketrans("[]\\^", "{}|~")
@@ -18,6 +21,7 @@ class Roster:
         self.members: dict[str, set[str]] = {}
         """The nicks in each channel that we are in. Both are folded."""
         self.kicked_from: set[str] = set()
+        self.history = History(time.time())
 
     def fold(self, name: str) -> str:
         """One spelling for all the names that the server takes to be the same."""
@@ -37,6 +41,9 @@ class Roster:
         match line.command, line.params:
             case command, [nick, *_] if command == WELCOME:
                 self.nick = nick
+                self.history.note_welcome(line)
+            case "BATCH", _:
+                self.history.note_batch(line)
             case command, [_, *tokens, _] if command == SUPPORTED:
                 self.supported.update(token.partition("=")[::2] for token in tokens)
             case command, [*_, channel, names] if command == NAMES:
@@ -44,6 +51,7 @@ class Roster:
             case "JOIN", [channel, *_]:
                 if self.is_us(source):
                     self.members[self.fold(channel)] = set()
+                    self.history.note_join(line, self.fold(channel))
                 self.members_of(channel).add(self.fold(source))
             case "PART", [channel, *_]:
                 self._leave(channel, source)

@@ -1,6 +1,5 @@
 """Which IRC server to join, and as whom."""
 
-import ipaddress
 import math
 import os
 import re
@@ -8,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
+from chimein.connectors.urls import is_loopback
 from chimein.errors import InputError
 
 _HOST = re.compile(r"[\w.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*")
@@ -58,18 +58,15 @@ class IrcSettings:
             "an account needs a SASL password": self.account and not self.sasl_password,
             "a password or key holds a control character": any(map(_CONTROL.search, secrets)),
             "without TLS, passwords and keys go only to this machine": secrets
-            and not (self.tls or _is_loopback(self.host)),
+            and not (self.tls or is_loopback(self.host)),
         }
         if found := [problem for problem, present in problems.items() if present]:
             raise InputError(f"IRC: {'; '.join(found)}.")
 
     @property
+    def room_prefix(self) -> str:
+        return f"irc:{self.host.lower()}/"
+
+    @property
     def address(self) -> tuple[str, int]:
         return self.host, self.port or (6697 if self.tls else 6667)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from hashlib import sha256
 from uuid import uuid4
 
 from irctokens.line import Line
@@ -9,13 +10,13 @@ from irctokens.line import Line
 from chimein.connectors.irc.roster import Roster
 from chimein.connectors.irc.settings import IrcSettings
 from chimein.connectors.network import Bot, Channel, Incoming
-from chimein.connectors.text import INVISIBLE, messages, plain_lines
+from chimein.connectors.recent import Recent
+from chimein.connectors.text import INVISIBLE, plain_lines, plain_messages
 
 MAX_LINE_BYTES = 512
 MAX_SOURCE_BYTES = 112  # The server puts ":nick!user@host " before our line, and cuts what no longer fits.
 MAX_SEPARATE_LINES = 4
 MAX_HIGHLIGHTS = 3
-REMEMBERED_IDS = 1000
 
 # Colours, and the codes for italics and strikethrough, which Python would take for line breaks.
 _STYLE = re.compile(r"\x03(\d\d?(,\d\d?)?)?|\x04([0-9A-Fa-f]{6}(,[0-9A-Fa-f]{6})?)?|[\x1d\x1e]")
@@ -28,7 +29,7 @@ _NAMES = (re.compile(r"[\w\[\]\\`^{|}-]+"), re.compile(r"\w+"))
 class LineReader:
     def __init__(self, settings: IrcSettings) -> None:
         self._settings = settings
-        self._authors: dict[str, str | Bot] = {}
+        self._authors = Recent[str | Bot]()
 
     def read(self, line: Line, roster: Roster) -> Incoming | None:
         """The message in a line, if it has one for us. By IRC's rules, a NOTICE is never answered."""
@@ -36,35 +37,32 @@ class LineReader:
             return None
         nick, tags = line.hostmask.nickname, line.tags or {}
         if id := tags.get("msgid"):
-            self._remember(id, _who(nick, roster))
+            self._authors[id] = _who(nick, roster)
         channel, text = self._channel(line, roster), _words(line.params[1])
         if channel is None or roster.is_us(nick):
             return None
         listed = roster.fold(nick) in map(roster.fold, self._settings.bots)
         return Incoming(
             channel,
-            id=id or uuid4().hex,
+            id=id or _made_up_id(line),
             speaker=nick,
             text=text,
             bot=listed or "bot" in tags or "draft/bot" in tags,
             reply_to=self._authors.get(tags.get("+reply") or tags.get("+draft/reply", "")),
             mentions=_addressee(text, channel.address, roster),
+            user=f"irc:{roster.fold(tags['account'])}" if tags.get("account") else None,
+            context=roster.history.is_replayed(line, channel.address),
         )
 
     def _channel(self, line: Line, roster: Roster) -> Channel | None:
-        target, prefix = roster.fold(line.params[0]), f"irc:{self._settings.host.lower()}/"
+        target, prefix = roster.fold(line.params[0]), self._settings.room_prefix
         if target in roster.members:
             return Channel(prefix + target, target, roster.nick)
         if roster.is_us(target) and self._settings.private:
             # With the user and host in its name, whoever takes the nick next does not inherit the room.
-            room = prefix + roster.fold(str(line.hostmask))
-            return Channel(room, line.hostmask.nickname, roster.nick, private=True)
+            person = str(line.hostmask)
+            return Channel(prefix + roster.fold(person), person, roster.nick, private=True)
         return None
-
-    def _remember(self, id: str, author: str | Bot) -> None:
-        self._authors[id] = author
-        if len(self._authors) > REMEMBERED_IDS:
-            del self._authors[next(iter(self._authors))]
 
 
 def chat_lines(text: str, target: str, roster: Roster) -> Iterator[str]:
@@ -74,7 +72,7 @@ def chat_lines(text: str, target: str, roster: Roster) -> Iterator[str]:
         lines = [" ".join(line.strip() for line in lines)]
     space = MAX_LINE_BYTES - MAX_SOURCE_BYTES - len(f"PRIVMSG {target} :\r\n".encode())
     for line in _without_mass_highlight("\n".join(lines), target, roster).split("\n"):
-        yield from messages(line, space, "utf-8")
+        yield from plain_messages(line, space)
 
 
 def _without_mass_highlight(text: str, target: str, roster: Roster) -> str:
@@ -89,6 +87,13 @@ def _without_mass_highlight(text: str, target: str, roster: Roster) -> str:
     for name in _NAMES:
         text = name.sub(muffle, text)
     return text
+
+
+def _made_up_id(line: Line) -> str:
+    """With the server's time in it, a line gets the same id when it is replayed, and is stored once."""
+    if time := (line.tags or {}).get("time"):
+        return sha256(repr((time, line.hostmask.nickname, line.params[1])).encode()).hexdigest()[:32]
+    return uuid4().hex
 
 
 def _words(text: str) -> str:
