@@ -1,6 +1,7 @@
 """One speaker's sound, turned into the inputs of a voice line."""
 
 from collections import deque
+from dataclasses import dataclass, field
 
 import anyio
 import numpy as np
@@ -16,10 +17,33 @@ SPEECH, SILENCE = 0.5, 0.35
 # In frames of 32 ms.
 START_FRAMES = 2
 STOP_FRAMES = 9
+PAUSE_FRAMES = 3  # The recogniser begins here, so that its time and the detector's overlap.
 LEAD_IN_FRAMES = 10
 PARTIAL_EVERY_FRAMES = 40
 MAX_FRAMES = 850  # Whisper reads 30 seconds at most.
 MAX_WAITING_STRETCHES = 16
+
+
+@dataclass(slots=True)
+class _Stretch:
+    """Speech from one pause to the next."""
+
+    frames: list[Samples] = field(default_factory=list)
+    voiced_upto: int = 0
+    read_upto: int = 0
+    text: str = ""
+    """The words in the frames up to `read_upto`."""
+
+    @property
+    def is_read(self) -> bool:
+        return self.read_upto >= self.voiced_upto + PAUSE_FRAMES
+
+    @property
+    def is_worth_reading(self) -> bool:
+        """Not at the very start of a pause, where it would only delay the reading that counts."""
+        if quiet := len(self.frames) - self.voiced_upto:
+            return quiet >= PAUSE_FRAMES and not self.is_read
+        return len(self.frames) - self.read_upto >= PARTIAL_EVERY_FRAMES
 
 
 class Listener:
@@ -30,65 +54,61 @@ class Listener:
         self._detect = parts.new_detector()
         self._transcribe = parts.transcribe
         self._framer = Framer(rate)
-        self._frames: list[Samples] = []
-        self._contrary = 0
-        """Frames in a row that disagree with `speaking`."""
-        self._previewed = 0
-        self._stretches: deque[Samples] = deque()
+        self._stretch = _Stretch()
+        self._voiced_in_a_row = 0
+        self._ended: deque[_Stretch] = deque()
         self._transcribing = False
         self._woken = anyio.Event()
 
     @property
     def busy(self) -> bool:
-        return self._transcribing or bool(self._stretches)
+        return self._transcribing or bool(self._ended)
 
     def hear(self, block: Samples) -> None:
         for frame in self._framer.frames(block):
-            self._frames.append(frame)
+            stretch = self._stretch
+            stretch.frames.append(frame)
             voiced = self._detect(frame) > (SILENCE if self.speaking else SPEECH)
-            self._contrary = self._contrary + 1 if voiced != self.speaking else 0
+            self._voiced_in_a_row = self._voiced_in_a_row + 1 if voiced else 0
+            if voiced:
+                stretch.voiced_upto = len(stretch.frames)
             if self.speaking:
-                self._go_on()
-            elif self._contrary >= START_FRAMES:
-                self.speaking, self._contrary = True, 0
+                self._go_on(stretch)
+            elif self._voiced_in_a_row >= START_FRAMES:
+                self.speaking = True
                 self._line.started(self._speaker)
             else:
-                del self._frames[:-LEAD_IN_FRAMES]
+                del stretch.frames[:-LEAD_IN_FRAMES]
 
     async def run(self) -> None:
         """Transcribe finished stretches and, when there are none, the one under way."""
         while True:
-            if self._stretches:
-                await self._report(self._stretches.popleft(), final=True)
+            if self._ended:
+                await self._report(self._ended.popleft(), final=True)
                 # Only now, or the room would take a slow transcript for the end of the turn.
-                if not self.speaking and not self._stretches:
+                if not self.speaking and not self._ended:
                     self._line.stopped(self._speaker)
-            elif self._partial_is_due():
-                self._previewed = len(self._frames)
-                await self._report(np.concatenate(self._frames), final=False)
+            elif self.speaking and self._stretch.is_worth_reading:
+                await self._report(self._stretch, final=False)
             else:
                 self._woken = anyio.Event()
                 await self._woken.wait()
 
-    def _go_on(self) -> None:
-        if self._contrary >= STOP_FRAMES:
-            self.speaking, self._contrary = False, 0
-        if not self.speaking or len(self._frames) >= MAX_FRAMES:
-            if len(self._stretches) >= MAX_WAITING_STRETCHES:
-                self._stretches.popleft()
+    def _go_on(self, stretch: _Stretch) -> None:
+        self.speaking = len(stretch.frames) - stretch.voiced_upto < STOP_FRAMES
+        if not self.speaking or len(stretch.frames) >= MAX_FRAMES:
+            if len(self._ended) >= MAX_WAITING_STRETCHES:
+                self._ended.popleft()
                 log.warning("speech_dropped", reason="the recogniser is slower than speech")
-            self._stretches.append(np.concatenate(self._frames))
-            self._frames, self._previewed = [], 0
-        if self._stretches or self._partial_is_due():
+            self._ended.append(stretch)
+            self._stretch = _Stretch()
+        if self._ended or stretch.is_worth_reading:
             self._woken.set()
 
-    def _partial_is_due(self) -> bool:
-        """Not in a pause, where it would only delay the final transcript."""
-        fresh = len(self._frames) - self._previewed
-        return self.speaking and not self._contrary and fresh >= PARTIAL_EVERY_FRAMES
-
-    async def _report(self, samples: Samples, *, final: bool) -> None:
-        self._transcribing = True
-        text = await anyio.to_thread.run_sync(in_throwaway_thread, self._transcribe, samples)
-        self._line.transcript(self._speaker, text, final=final)
-        self._transcribing = False
+    async def _report(self, stretch: _Stretch, *, final: bool) -> None:
+        if not stretch.is_read:
+            self._transcribing, stretch.read_upto = True, len(stretch.frames)
+            samples = np.concatenate(stretch.frames)
+            stretch.text = await anyio.to_thread.run_sync(in_throwaway_thread, self._transcribe, samples)
+            self._transcribing = False
+        self._line.transcript(self._speaker, stretch.text, final=final)

@@ -31,6 +31,9 @@ ESPEAK = "espeak-ng"
 ESPEAK_SECONDS = 30
 # The bound ends a recogniser that has begun to repeat itself. English takes about 4 and Bengali about 24.
 TOKENS_PER_SECOND = 32
+# Whisper pads all speech to 30 seconds, and spends most of its time on the padding. On a CPU it is given
+# only this much, or the speech and a margin. With less, it begins to repeat short words.
+WHOLE_WINDOW, CPU_WINDOW, MARGIN_SECONDS = 30, 10, 3
 
 _SOUND_NOTE = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*|♪")
 _PIPER_NAME = re.compile(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)")
@@ -52,10 +55,18 @@ class Parts:
 
 
 class Whisper:
-    """`model` is a Hugging Face name or a folder. `names` are spelled as given. Loading blocks."""
+    """`model` is a Hugging Face name or a folder. `names` are spelled as given. Loading blocks.
+
+    `window` is the least that speech is padded to, in seconds. By default, 10 on a CPU and 30 on a GPU.
+    """
 
     def __init__(
-        self, model: str = DEFAULT_WHISPER, *, language: str | None = "en", names: Sequence[str] = ()
+        self,
+        model: str = DEFAULT_WHISPER,
+        *,
+        language: str | None = "en",
+        names: Sequence[str] = (),
+        window: float | None = None,
     ) -> None:
         import torch
         from transformers import WhisperForConditionalGeneration, WhisperProcessor
@@ -66,6 +77,7 @@ class Whisper:
         except (OSError, ValueError) as error:
             raise cannot_load(model, error) from error
         self._model = weights.to("cuda" if torch.cuda.is_available() else "cpu")
+        self._window = window or (CPU_WINDOW if self._model.device.type == "cpu" else WHOLE_WINDOW)
         self._options: dict[str, Any] = {}
         if known := getattr(weights.generation_config, "lang_to_id", None):
             if language and f"<|{language}|>" not in known:
@@ -81,14 +93,31 @@ class Whisper:
         self._one_at_a_time = threading.Lock()
 
     def __call__(self, samples: Samples) -> str:
-        features = self._processor(
-            samples, sampling_rate=HEARING_RATE, return_tensors="pt", return_attention_mask=True
-        )
         limit = TOKENS_PER_SECOND * (1 + len(samples) // HEARING_RATE)
         with self._one_at_a_time:
-            ids = self._model.generate(**features.to(self._model.device), max_length=limit, **self._options)
+            ids = self._model.generate(
+                encoder_outputs=self._encode(samples), max_length=limit, **self._options
+            )
         text = self._processor.decode(ids[0], skip_special_tokens=True, clean_up_tokenization_spaces=False)
         return _SOUND_NOTE.sub("", text).strip()
+
+    def _encode(self, samples: Samples) -> Any:
+        """The steps of the model's own encoder, which refuses anything shorter than the whole window."""
+        import torch
+        from torch.nn.functional import gelu
+        from transformers.modeling_outputs import BaseModelOutput
+
+        seconds = min(max(self._window, len(samples) / HEARING_RATE + MARGIN_SECONDS), WHOLE_WINDOW)
+        features = self._processor(
+            samples, sampling_rate=HEARING_RATE, return_tensors="pt", max_length=int(seconds * HEARING_RATE)
+        ).input_features.to(self._model.device)
+        encoder = self._model.model.encoder
+        with torch.no_grad():
+            states = gelu(encoder.conv2(gelu(encoder.conv1(features)))).transpose(1, 2)
+            states = states + encoder.embed_positions.weight[: states.shape[1]]
+            for layer in encoder.layers:
+                states = layer(states, None)
+            return BaseModelOutput(encoder.layer_norm(states))
 
 
 class Espeak:

@@ -13,6 +13,7 @@ soundfile = pytest.importorskip("soundfile", reason='needs the "voice" extra')
 import numpy as np  # noqa: E402
 
 from chimein.voice import audio  # noqa: E402
+from chimein.voice.listener import STOP_FRAMES  # noqa: E402
 from chimein.voice.loop import converse  # noqa: E402
 from chimein.voice.parts import DEFAULT_WHISPER, TOKENS_PER_SECOND, Espeak, Parts, Whisper, open_voice  # noqa: E402
 
@@ -76,6 +77,20 @@ async def test_what_is_stored_is_what_the_output_holds(voice_room, tmp_path):
         cut = await room.next("interrupted")
     assert cut.by == "lee"
     assert len(cut.heard.split()) == pytest.approx(seconds_of_sound(tmp_path / "out.wav") / 0.2, abs=1)
+
+
+async def test_the_recogniser_begins_before_the_detector_is_sure_and_runs_once(voice_room, tmp_path):
+    def transcribe(samples):
+        silences.append(len(samples) - np.flatnonzero(np.abs(samples) > 0.03)[-1])
+        return "Lee, hello."
+
+    silences, source = [], record(tmp_path / "in.wav", [(0, 0, tone(400, 0.2, 16000))], 16000, 1)
+    async with voice_room([]) as room:
+        with audio.open_recording(source) as recording:
+            await converse(room, recording, replace(TONES, transcribe=transcribe))
+        assert (await room.next("message")).text == "Lee, hello."
+    [silence] = silences
+    assert silence < STOP_FRAMES * audio.block_size(16000)
 
 
 async def test_markdown_is_not_read_aloud_but_other_marks_are(voice_room, tmp_path):
