@@ -1,6 +1,6 @@
 """A room as the turn-taking brain of a LiveKit Agents session, in place of its turn detector and LLM.
 
-session = AgentSession(vad=vad, stt=stt, tts=tts, turn_handling=TURN_HANDLING)
+session = AgentSession(vad=vad, stt=stt, tts=tts, turn_handling=TURN_HANDLING, aec_warmup_duration=None)
 await session.start(Agent(instructions=""), room=context.room)
 await converse(room, session)
 """
@@ -64,6 +64,7 @@ class _Player:
 
     def follow(self, event: Event) -> None:
         if event.type == "phrase":
+            self._skip_echo_warm_up()
             speech = self._session.say(event.text, allow_interruptions=False, add_to_chat_ctx=False)
             self._speeches.append((event.phrase, speech))
             speech.add_done_callback(self._ended)
@@ -83,6 +84,12 @@ class _Player:
             self._speeches.pop()[1].interrupt(force=True)
         self._output.clear_buffer()  # Before resuming, or a scrap of the paused phrase would play.
         self._output.resume()
+
+    def _skip_echo_warm_up(self) -> None:
+        """For fear of echo, LiveKit gives the recogniser silence during the agent's first three seconds of
+        speech. The room knows its own echo. A session that has been made has no public switch for this."""
+        if skip := getattr(self._session, "_on_aec_warmup_expired", None):
+            skip()
 
     def _ended(self, speech: Any) -> None:
         if self._speeches and self._speeches[0][1] is speech:

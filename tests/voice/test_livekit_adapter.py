@@ -19,7 +19,7 @@ pytestmark = pytest.mark.anyio
 class Microphone(io.AudioInput):
     async def __anext__(self):
         await asyncio.sleep(0.05)
-        return rtc.AudioFrame(bytes(1600), 16000, 1, 800)
+        return rtc.AudioFrame(b"\1" * 1600, 16000, 1, 800)
 
 
 class Detector(vad.VAD):
@@ -45,7 +45,7 @@ class DetectorStream(vad.VADStream):
 class Recogniser(stt.STT):
     def __init__(self):
         super().__init__(capabilities=stt.STTCapabilities(streaming=True, interim_results=True))
-        self.events = asyncio.Queue()
+        self.events, self.sound = asyncio.Queue(), asyncio.Queue()
 
     async def _recognize_impl(self, buffer, **options):
         raise NotImplementedError
@@ -59,6 +59,9 @@ class Recogniser(stt.STT):
 
 
 class RecogniserStream(stt.RecognizeStream):
+    def push_frame(self, frame):
+        self._stt.sound.put_nowait(any(frame.data))
+
     async def _run(self):
         while True:
             self._event_ch.send_nowait(await self._stt.events.get())
@@ -128,6 +131,8 @@ async def test_a_room_takes_the_turns_of_a_session(voice_room):
 
         recogniser.report("S0", "Ada, how do I make a cake?")
         assert await speaker.calls.get() == "start"
+        # By default, LiveKit would put silence in place of what people say at the start of the first reply.
+        assert all([await recogniser.sound.get() for _ in range(recogniser.sound.qsize() + 4)])
         speaker.finish()
         assert await speaker.calls.get() == "start"
 
