@@ -53,6 +53,7 @@ def voice(
     """Talk aloud on the microphone, or turn a recording into one of the agent's replies."""
     import anyio
 
+    from chimein.runtime.endings import warm_judge
     from chimein.voice import audio, loop, parts
 
     if sink and not source:
@@ -78,6 +79,7 @@ def voice(
             recogniser = parts.Whisper(whisper or parts.DEFAULT_WHISPER, language=spoken, names=names)
             joined = await runtime.room(room, agents)
             await joined.warm()
+            await warm_judge(runtime.engine, runtime.settings.voice.ending_model)
             with open_device(sink) as device:
                 print("Listening." if source else "Listening. Ctrl-C ends it.", file=sys.stderr)
                 return await _converse(

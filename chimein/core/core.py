@@ -94,7 +94,7 @@ class Core:
     def stop_answering(self, id: str, *, deleted: bool = True) -> None:
         """Drop the work that rests on a message's old text."""
         change = self._floor.message_changed(id, deleted=deleted)
-        self._outputs += self._voice._aloud(change) if self._voice else change
+        self._outputs += self._voice.aloud(change) if self._voice else change
 
     def handle(self, sent: Input, now: float) -> None:
         context = self._context

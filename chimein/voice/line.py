@@ -9,6 +9,7 @@ from chimein.core.speech.inputs import (
     LineClosed,
     LineOpened,
     Played,
+    SoundJudged,
     SpeechStarted,
     SpeechStopped,
     Transcript,
@@ -34,7 +35,9 @@ class Line:
         self, room: Room, *, reports_playback: bool = False, can_pause: bool = True, eager: bool = True
     ) -> None:
         self.room = room
-        self._opened = LineOpened(reports_playback, can_pause, eager and room.drafts_cheaply)
+        self._opened = LineOpened(
+            reports_playback, can_pause, eager and room.drafts_cheaply, judged=not room.engine.scripted
+        )
         self._is_open = False
 
     def __enter__(self) -> Self:
@@ -57,13 +60,24 @@ class Line:
     def stopped(self, speaker: str) -> None:
         self._send(SpeechStopped(_checked(speaker)))
 
-    def transcript(self, speaker: str, text: str, *, final: bool = True) -> None:
-        """The words since the speaker's last final transcript. An empty final one means there were none."""
+    def transcript(self, speaker: str, text: str, *, final: bool = True, user: str | None = None) -> None:
+        """The words since the speaker's last final transcript. An empty final one means there were none.
+
+        `user` is who really spoke, as in `Room.say`.
+        """
+        if user is not None:
+            check_name("A user id", user)
         if not isinstance(text, str) or len(text) > MAX_TRANSCRIPT_CHARACTERS:
             raise InputError(
                 f"A transcript is text of up to {MAX_TRANSCRIPT_CHARACTERS:,} characters, not {text!r:.60}."
             )
-        self._send(Transcript(_checked(speaker), well_formed(text).strip(), bool(final)))
+        self._send(Transcript(_checked(speaker), well_formed(text).strip(), bool(final), user))
+
+    def sounds_finished(self, speaker: str, probability: float) -> None:
+        """An audio model's verdict on the pause that has just begun. It is weighed beside the words."""
+        if not (isinstance(probability, int | float) and 0 <= probability <= 1):
+            raise InputError(f"probability must be from 0 to 1, not {probability!r:.60}.")
+        self._send(SoundJudged(_checked(speaker), probability))
 
     def played(self, phrase: int, share: float = 1.0, *, words: int | None = None) -> None:
         """Report a phrase as begun (0), finished (1) or between. With word timestamps, give `words`."""

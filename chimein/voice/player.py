@@ -1,6 +1,5 @@
 """Plays a room's phrases, and reports how far it has got."""
 
-import re
 from collections import deque
 from dataclasses import dataclass
 
@@ -11,9 +10,6 @@ from chimein.core.events import Event
 from chimein.voice.audio import Samples, resample
 from chimein.voice.line import Line
 from chimein.voice.parts import Synthesise
-
-# Markdown's marks, which a voice would read out by name. Those of "C#" and "2 * 3" are meant to be read.
-_MARKUP = re.compile(r"`|^#+ |(?<![\d ])\*|\*(?![\d ])")
 
 
 @dataclass(slots=True)
@@ -44,7 +40,7 @@ class Player:
 
     def follow(self, event: Event) -> None:
         if event.type == "phrase":
-            self._clips.append(_Clip(event.phrase, _MARKUP.sub("", event.text)))
+            self._clips.append(_Clip(event.phrase, event.text))
             self._woken.set()
         elif event.type in ("pause", "resume", "stop"):
             self._paused = event.type == "pause"

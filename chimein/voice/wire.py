@@ -31,6 +31,13 @@ class Words(_Input):
     speaker: str
     text: str
     final: bool = True
+    user: str | None = None
+
+
+class SoundVerdict(_Input):
+    type: Literal["sounds_finished"]
+    speaker: str
+    probability: float
 
 
 class Position(_Input):
@@ -40,8 +47,8 @@ class Position(_Input):
     words: int | None = None
 
 
-VoiceMessage = Annotated[OpenLine | Sound | Words | Position, Field(discriminator="type")]
-TYPES = ("voice", "speech_started", "speech_stopped", "transcript", "played")
+VoiceMessage = Annotated[OpenLine | Sound | Words | SoundVerdict | Position, Field(discriminator="type")]
+TYPES = ("voice", "speech_started", "speech_stopped", "transcript", "sounds_finished", "played")
 
 
 class RemoteLine(AbstractContextManager["RemoteLine"]):
@@ -67,6 +74,8 @@ class RemoteLine(AbstractContextManager["RemoteLine"]):
             case Sound():
                 self._line.stopped(message.speaker)
             case Words():
-                self._line.transcript(message.speaker, message.text, final=message.final)
+                self._line.transcript(message.speaker, message.text, final=message.final, user=message.user)
+            case SoundVerdict():
+                self._line.sounds_finished(message.speaker, message.probability)
             case Position():
                 self._line.played(message.phrase, message.share, words=message.words)

@@ -14,10 +14,10 @@ def voice_room():
     """Opens a room on a script, with short waits. `await room.next(type)` reads up to such an event."""
 
     @asynccontextmanager
-    async def opener(script, **voice):
+    async def opener(script, agent=None, **voice):
         engine = ScriptedEngine(script)
         async with Runtime(engine, voice=VoiceSettings(**QUICK | voice)) as runtime:
-            room = await runtime.room("kitchen", [Agent("Ada")])
+            room = await runtime.room("kitchen", [agent or Agent("Ada")])
             events = room.events()
 
             async def read_up_to(type):
@@ -26,7 +26,7 @@ def voice_room():
                         room.passed.append(event.type)
                 return event
 
-            room.engine, room.next, room.passed = engine, read_up_to, []
+            room.next, room.passed = read_up_to, []
             yield room
 
     return opener

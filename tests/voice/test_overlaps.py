@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from chimein.core.speech.ending import is_unfinished
+from chimein.core.speech.ending import wait_after
 from chimein.core.speech.overlap import is_echo, only_halts, takes_floor
-from chimein.voice import classify_overlap
+from chimein.voice import VoiceSettings, classify_overlap
 
 SAYING = "First heat the oven, then"
 COMMANDS = """
@@ -83,8 +83,8 @@ def test_only_a_bare_command_needs_no_answer():
         "2 plus",
     ],
 )
-def test_an_unfinished_thought(text):
-    assert is_unfinished(text, ["Ada"])
+def test_an_unfinished_thought_by_the_rules(text):
+    assert wait_after(text, VoiceSettings(), names=["Ada"]) == VoiceSettings().long_wait
 
 
 @pytest.mark.parametrize(
@@ -100,8 +100,8 @@ def test_an_unfinished_thought(text):
         "mm-hm",
     ],
 )
-def test_a_finished_thought(text):
-    assert not is_unfinished(text, ["Ada"])
+def test_a_finished_thought_by_the_rules(text):
+    assert wait_after(text, VoiceSettings(), names=["Ada"]) <= VoiceSettings().wait
 
 
 def test_the_classifier_needs_nothing_heavy():

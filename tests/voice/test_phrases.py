@@ -42,3 +42,13 @@ def test_no_word_is_lost_and_no_phrase_is_endless(chunks):
     assert text.startswith("".join(found))
     assert not any(character.isalnum() for character in text[len("".join(found)) :])
     assert all(0 < len(WORD.findall(phrase)) <= MAX_WORDS for phrase in found)
+
+
+def test_a_long_first_clause_is_begun_before_its_end_has_been_written():
+    words = "The sky looks blue to us because air scatters light in all directions. It turns red at dusk."
+    assert phrases(f"{word} " for word in words.split()) == [
+        "The sky looks blue",
+        " to us because air scatters light in all directions.",
+        " It turns red at dusk.",
+    ]
+    assert phrases([words])[0] == "The sky looks blue to us because air scatters light in all directions."

@@ -3,65 +3,13 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from voice_driver import RECIPE, Driver
 
-from chimein import Agent, calculator
+from chimein import Agent, Delegate
 from chimein.core import commands, inputs
-from chimein.core.core import Core
-from chimein.core.events import FACT, Event, Fact
-from chimein.core.settings import Settings
+from chimein.core.events import Event, Fact
 from chimein.core.speech import inputs as voice
 from chimein.core.speech.settings import VoiceSettings
-
-RECIPE = "Heat the oven to a high setting. Whisk four eggs with the sugar. Fold in the flour."
-ADA = Agent("Ada", delegates=[calculator])
-
-
-class Driver:
-    def __init__(self, *agents, line=None, **options):
-        self.agents = agents or [ADA]
-        self.settings = Settings(**{"markers": True, "voice": VoiceSettings(words_per_second=2), **options})
-        self.core, self.now, self.out = Core("r", self.agents, self.settings), 0.0, []
-        self.line = line or voice.LineOpened()
-        self.send(self.line)
-
-    def send(self, *signals):
-        for signal in signals:
-            self.core.handle(signal, self.now)
-        self.out += self.core.advance(self.now)
-
-    def wait(self, seconds):
-        until = self.now + seconds
-        while (due := self.core.deadline) is not None and due <= until:
-            self.now = max(self.now, due)
-            self.send()
-        self.now = until
-
-    def say(self, text, speaker="sam"):
-        self.send(
-            voice.SpeechStarted(speaker),
-            voice.Transcript(speaker, text, True),
-            voice.SpeechStopped(speaker),
-        )
-
-    def write(self, text):
-        turn = self.of(commands.Think)[-1].turn
-        self.send(inputs.Generated(turn, text), inputs.Finished(turn))
-
-    def begin_reply(self, text=RECIPE):
-        self.say("Ada, how do I make a cake?")
-        self.write(f"</response> {text}")
-        self.wait(self.settings.voice.short_wait)
-
-    def of(self, kind):
-        if isinstance(kind, str):
-            return [each for each in self.of(Event) if each.type == kind]
-        return [each for each in self.out if isinstance(each, kind)]
-
-    def reopened(self):
-        facts = [FACT.validate_json(FACT.dump_json(fact)) for fact in self.of(Fact)]
-        core = Core("r", self.agents, self.settings)
-        core.resume(facts[max([0, *(each.upto for each in self.of("summary"))]) :], self.now)
-        return core
 
 
 def test_a_draft_counts_for_nothing_until_its_turn_is_confirmed():
@@ -143,6 +91,56 @@ def test_what_was_heard_follows_the_reports(reports, heard):
     room.send(*reports)
     room.say("Stop.")
     assert [cut.heard for cut in room.of("interrupted")] == [heard]
+
+
+def test_what_was_heard_is_stored_as_it_was_written():
+    room = Driver(line=voice.LineOpened(reports_playback=True))
+    room.begin_reply("## Cake 🎂\n- See [**this** page](https://example.com/cake) for the rest. 🎉")
+    assert [phrase.text for phrase in room.of("phrase")] == ["Cake", "See this page for the rest."]
+    room.send(voice.Played(1), voice.Played(2, words=3))
+    room.say("Stop.")
+    assert room.of("interrupted")[0].heard == "## Cake 🎂\n- See [**this** page](https://example.com/cake)"
+
+
+def test_an_action_is_read_out_exactly_for_approval():
+    fetch = Delegate(lambda question: "Done.", name="fetch", description="Fetches files.", side_effects=True)
+    room = Driver(Agent("Ada", delegates=[fetch]))
+    room.begin_reply("</delegation> get https://example.com/*.csv")
+    [route] = room.of(commands.Route)
+    room.send(inputs.Routed(route.turn, "fetch", route.question))
+    assert "https://example.com/*.csv" in " ".join(phrase.text for phrase in room.of("phrase"))
+
+
+def test_the_agent_is_told_that_it_speaks_aloud_only_while_a_line_is_open():
+    room = Driver(markers=False)
+    assert "speaking aloud" in room.core.prompt_ahead("Ada").messages[0]["content"]
+    room.send(voice.LineClosed(room.line))
+    assert "aloud" not in str(room.core.prompt_ahead("Ada").messages)
+
+
+def test_an_asker_hears_that_the_model_is_down():
+    room = Driver()
+    room.say("Ada, why is the sky blue?")
+    room.send(inputs.Unavailable(room.of(commands.Think)[-1].turn, "Down."))
+    room.wait(room.settings.voice.short_wait)
+    assert [phrase.text for phrase in room.of("phrase")] == [room.of("delayed")[0].text]
+
+
+def test_nothing_is_spoken_before_its_review():
+    room = Driver(Agent("Ada", review=lambda text: text))
+    room.begin_reply("The code is 1234. Keep it safe.")
+    room.wait(5)
+    assert not room.of("phrase")
+    room.send(inputs.Reviewed(room.of(commands.Review)[0].turn, "I **cannot** say. Sorry."))
+    assert [phrase.text for phrase in room.of("phrase")] == ["I cannot say.", "Sorry."]
+
+
+def test_a_spoken_turn_keeps_its_user_id():
+    room = Driver()
+    room.send(voice.Transcript("sam", "Ada, why is the sky blue?", True, "u1"))
+    room.wait(1)
+    assert room.of("message")[0].user == "u1"
+    assert len(room.of(commands.Think)) == 1
 
 
 def test_the_voices_pace_is_learnt_from_where_phrases_begin_and_end():
@@ -253,6 +251,8 @@ moves = st.one_of(
     st.builds(voice.SpeechStopped, speakers),
     st.builds(voice.Transcript, speakers, texts, st.booleans()),
     st.just(voice.Transcript("sam", "Ada, why?", True)),
+    st.builds(voice.SoundJudged, speakers, st.sampled_from([0, 1])),
+    st.builds(voice.EndingJudged, speakers, st.just("why"), st.sampled_from([None, 0, 1])),
     st.builds(voice.Played, st.integers(1, 4), st.sampled_from([0, 0.5, 1])),
     st.sampled_from([0.1, 0.3, 1.0, 5.0]),
     st.sampled_from(["finish", "fail", "job", "redial"]),
@@ -263,7 +263,7 @@ moves = st.one_of(
 
 @settings(max_examples=150)
 @given(
-    st.builds(voice.LineOpened, st.booleans(), st.booleans(), st.booleans()),
+    st.builds(voice.LineOpened, st.booleans(), st.booleans(), st.booleans(), st.booleans()),
     st.lists(moves, min_size=20, max_size=80),
 )
 def test_any_order_of_inputs_settles_and_replays(line, sequence):

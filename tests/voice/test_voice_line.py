@@ -60,3 +60,16 @@ async def test_partial_transcripts_coalesce_and_any_other_flood_is_refused(voice
             with pytest.raises(RoomBusyError):
                 flood(lambda: line.played(1))
         assert (await room.next("message")).text == "Lee, hello"
+
+
+async def test_announcements_and_notices_are_spoken_once_people_have_finished(voice_room):
+    async with voice_room(["</response> The oven is hot."], words_per_second=1000) as room:
+        with Line(room) as line:
+            line.started("sam")
+            await room.announce("**Dinner** is ready. 🍲")
+            await room.notify("The oven has reached 200 degrees.")
+            line.transcript("sam", "Lee, pass the salt.")
+            line.stopped("sam")
+            assert (await room.next("phrase")).text == "Dinner is ready."
+            assert "message" in room.passed
+            assert (await room.next("phrase")).text == "The oven is hot."

@@ -43,6 +43,7 @@ async def ask(socket):
     await send(socket, "speech_started", speaker="sam")
     await send(socket, "transcript", speaker="sam", text="Ada, how do", final=False)
     await send(socket, "transcript", speaker="sam", text="Ada, how do I make a cake?")
+    await send(socket, "sounds_finished", speaker="sam", probability=0.9)
     await send(socket, "speech_stopped", speaker="sam")
 
 

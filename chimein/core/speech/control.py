@@ -1,21 +1,26 @@
 """The floor of a room that has a voice line: it is shared with people, and a reply takes time to say."""
 
+import re
 from collections.abc import Sequence
 from itertools import count
 
 from chimein.agents.agent import Agent
-from chimein.core.commands import Outputs
+from chimein.core.commands import Outputs, Warm
 from chimein.core.context import Context
 from chimein.core.draft import Draft
-from chimein.core.events import Delegation, Delta, Halt, Message, Pause, Response, Resume
+from chimein.core.events import Delayed, Delegation, Delta, Halt, Pause, Phrase, Response, Resume
 from chimein.core.floor import Floor
-from chimein.core.speech.inputs import LineClosed, LineOpened, Played, SpeechInput, VoiceInput
+from chimein.core.speech.commands import JudgeEnding
+from chimein.core.speech.ending import ending_request
+from chimein.core.speech.inputs import LineClosed, LineOpened, Played, SpeechInput, Verdict, VoiceInput
 from chimein.core.speech.lookahead import Lookahead
 from chimein.core.speech.overlap import has_command, only_halts
 from chimein.core.speech.playback import Playback
 from chimein.core.speech.reply import Reply
 from chimein.core.speech.retelling import Retelling
 from chimein.core.speech.utterances import Utterance, Utterances
+
+_LAST_QUESTION = re.compile(r"[^.!?。！？؟\n]{1,120}[?？؟]\W*$")
 
 
 class VoiceControl:
@@ -66,15 +71,21 @@ class VoiceControl:
         if isinstance(signal, SpeechInput):
             yield from self._end_reply_if_over()
             yield from self._end_utterances()
-            self._utterances.hear(signal, now, thinking=self._floor.draft is not None, reply=self._playing)
+            thinking = self._floor.draft is not None
+            self._utterances.hear(signal, now, thinking=thinking, reply=self._playing, asked=self._asked())
+            yield from self._judge_endings()
+        elif isinstance(signal, Verdict):
+            self._utterances.weigh(signal)
         elif isinstance(signal, Played):
             if self._playing:
                 self._playing.playback.report(signal, now)
         elif isinstance(signal, LineOpened):
             self.lines.append(signal)
+            yield from self._get_ready()
         elif isinstance(signal, LineClosed):
             self.lines.remove(signal.line)
             if not self.lines:
+                self._context.aloud = False
                 yield from self.close()
 
     def advance(self) -> Outputs:
@@ -83,10 +94,10 @@ class VoiceControl:
         yield from self._retelling.advance()
         held = self._people_have_floor()
         while True:
-            yield from self._floor.advance(may_begin=not held and self.reply is None)
+            yield from self._saying_delays(self._floor.advance(may_begin=not held and self.reply is None))
             if (held and not self._playing) or not self._floor.has_unread:
                 break
-            yield from self._aloud(self._floor.read())
+            yield from self.aloud(self._floor.read())
             yield from self._end_reply_if_over()
         yield from self._pause(held and any(map(self._calls_for_pause, self._utterances)))
         yield from self._look_ahead()
@@ -101,10 +112,10 @@ class VoiceControl:
         """Store what was heard and what was said, and hand the floor back."""
         yield from self._end_reply_if_over()
         if self._playing:
-            yield from self._aloud(self._floor.read())
+            yield from self.aloud(self._floor.read())
         if self._playing:
             yield from self._interrupt(self._playing, None)
-        yield from self._aloud(self._floor.close())
+        yield from self.aloud(self._floor.close())
         for utterance in self._utterances.take_ended(self._context.now, everything=True):
             yield from self._confirm(utterance)
         yield from self._retelling.release()
@@ -112,7 +123,38 @@ class VoiceControl:
         if not self.lines:  # The room goes on in text, with any draft that was waiting.
             yield from self._floor.read()
 
+    def _get_ready(self) -> Outputs:
+        """Have the engine read the prompts that the first turn will need, while nobody is talking yet."""
+        if not self._context.aloud:
+            self._context.aloud = True
+            if self._floor.draft is None:
+                yield from map(Warm, self._context.state.seats)
+        if self._is_judged:
+            yield self._judge("", "", "")
+
     # People
+
+    @property
+    def _is_judged(self) -> bool:
+        return any(line.judged for line in self.lines)
+
+    @property
+    def _is_eager(self) -> bool:
+        return all(line.eager for line in self.lines)
+
+    def _asked(self) -> str:
+        """The question that an agent has just ended on, if any."""
+        last = next(self._context.state.speech(), None)
+        found = isinstance(last, Response) and _LAST_QUESTION.search(last.text[-130:])
+        return found[0].strip() if found else ""
+
+    def _judge_endings(self) -> Outputs:
+        for each in self._utterances.take_unjudged(eager=self._is_eager) if self._is_judged else ():
+            yield self._judge(each.speaker, each.shown or "", each.asked)
+
+    def _judge(self, speaker: str, words: str, asked: str) -> JudgeEnding:
+        request = ending_request(words, asked, self._context.room)
+        return JudgeEnding(speaker, words, request, self._settings.ending_model)
 
     def _end_utterances(self) -> Outputs:
         for utterance in self._utterances:
@@ -132,12 +174,8 @@ class VoiceControl:
 
     def _confirm(self, utterance: Utterance) -> Outputs:
         if self._calls_off_draft(utterance):
-            yield from self._aloud(self._floor.abandon())
-        room, now, seq = self._context.stamp()
-        id = f"speech-{seq}-{now:.3f}"  # The time keeps it apart from any id that a client has chosen.
-        yield self._context.record(
-            Message(room, now, seq, id=id, speaker=utterance.speaker, text=utterance.text, aloud=True)
-        )
+            yield from self.aloud(self._floor.abandon())
+        yield self._context.record(utterance.as_message(*self._context.stamp()))
 
     def _calls_off_draft(self, utterance: Utterance) -> bool:
         """Only the asker can call off a turn that is not being heard. Others may mean someone else."""
@@ -164,7 +202,7 @@ class VoiceControl:
         if self._floor.draft or self.reply:
             yield from self._floor.prepare(None)
         elif said:
-            yield from self._lookahead.foresee(said, eager=all(line.eager for line in self.lines))
+            yield from self._lookahead.foresee(said, eager=self._is_eager)
         elif not self._utterances:
             yield from self._floor.prepare(None)
 
@@ -178,11 +216,11 @@ class VoiceControl:
     def _can_pause(self) -> bool:
         return all(line.can_pause for line in self.lines)
 
-    def _aloud(self, move: Outputs) -> Outputs:
+    def aloud(self, move: Outputs) -> Outputs:
         """Pass on what the floor yields, and say aloud whatever speech is in it."""
         draft = self._floor.draft
         unsaid = draft.streamed if draft else ""
-        outputs = list(move)
+        outputs = list(self._saying_delays(move))
         yield from outputs
         text = "".join(output.text for output in outputs if isinstance(output, Delta))
         if draft and text and self.reply is None:
@@ -194,6 +232,14 @@ class VoiceControl:
             )
             yield from self.reply.say(text, self._context)
             yield from self._end_reply_if_over()
+
+    def _saying_delays(self, outputs: Outputs) -> Outputs:
+        """Word that the model is down is no turn, but without it the asker would hear nothing at all."""
+        for output in outputs:
+            yield output
+            if isinstance(output, Delayed):
+                number = next(self._phrase_numbers)
+                yield Phrase(output.room, output.at, agent=output.agent, phrase=number, text=output.text)
 
     def _begin_reply(self, draft: Draft) -> None:
         reported = any(line.reports_playback for line in self.lines)
@@ -213,7 +259,7 @@ class VoiceControl:
         reply.stopped, reply.stopped_by = True, by
         yield self._event(Halt, reply)
         if reply.fact is None and not reply.draft.delegating:  # A question on its way still goes.
-            yield from self._aloud(self._floor.close())
+            yield from self.aloud(self._floor.close())
         yield from self._end_reply_if_over()
 
     def _reply_ends_at(self) -> float | None:

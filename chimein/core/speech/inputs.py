@@ -37,11 +37,20 @@ class Transcript:
     speaker: str
     text: str
     final: bool
+    user: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SoundJudged:
+    """How likely an audio model finds it that the speaker has finished. It holds until they speak again."""
+
+    speaker: str
+    p_end: float
 
 
 @dataclass(frozen=True, slots=True)
 class EndingJudged:
-    """The answer to `JudgeEnding`: how likely it is that nothing follows `words`. None if no model can say."""
+    """The answer to `JudgeEnding`: how likely it is that `words` are all. None if no model can say."""
 
     speaker: str
     words: str
@@ -58,11 +67,12 @@ class Played:
 
 
 SpeechInput = SpeechStarted | SpeechStopped | Transcript
-VoiceInput = LineOpened | LineClosed | SpeechInput | EndingJudged | Played
+Verdict = SoundJudged | EndingJudged
+VoiceInput = LineOpened | LineClosed | SpeechInput | Verdict | Played
 
 
 def supersedes(new: VoiceInput, old: object) -> bool:
     """Whether `old` need not be handled, with `new` straight after it."""
     if isinstance(new, Transcript) and isinstance(old, Transcript):
-        return new.speaker == old.speaker and not old.final and bool(new.text)
+        return (new.speaker, new.user) == (old.speaker, old.user) and not old.final and bool(new.text)
     return False

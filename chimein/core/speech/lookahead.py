@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from chimein.core.commands import Outputs, Prefill
 from chimein.core.context import Context
-from chimein.core.events import Message
 from chimein.core.floor import Floor
 from chimein.core.speech.matching import same_turn
 from chimein.core.speech.utterances import Utterance
@@ -27,31 +26,29 @@ class Lookahead:
 
     def foresee(self, utterances: Sequence[Utterance], *, eager: bool) -> Outputs:
         """Prepare for the turn that these would start if they ended as they stand."""
-        ready = self._context.settings.voice.draft_ahead and all(
-            each.complete or (eager and not each.unfinished) for each in utterances
-        )
-        said = [(each.speaker, each.text) for each in sorted(utterances, key=lambda each: each.due)]
+        unended = [each for each in utterances if not each.complete]
+        will_go_on = any(each.unfinished for each in unended)
+        ready = self._context.settings.voice.draft_ahead and (not unended or (eager and not will_go_on))
+        utterances = sorted(utterances, key=lambda each: each.due)
+        said = [(each.speaker, each.text) for each in utterances]
         if self._seen == (seen := (self._context.state.seq, said, ready)):
             return
         if self._seen is None or self._seen[0] != seen[0]:
             self._prefill_at = 0  # The history has changed too, and the engine has yet to read that.
         self._seen = seen
         room, now, first = self._context.stamp()
-        messages = [
-            Message(room, now, seq, id="", speaker=speaker, text=text, aloud=True)
-            for seq, (speaker, text) in enumerate(said, first)
-        ]
+        messages = [each.as_message(room, now, seq) for seq, each in enumerate(utterances, first)]
         try:
             turn = self._floor.preview(messages)
         except Exception:  # It will happen again at the real turn, which reports it.
             return
-        if turn is None or (self._floor.prepared and same_turn(self._floor.prepared, turn[0])):
+        if turn is None:
             return
         think, is_wanted = turn
+        if self._floor.prepared and same_turn(self._floor.prepared, think) and not will_go_on:
+            return
         yield from self._floor.prepare(think if ready and is_wanted else None)
         length = sum(len(text.encode()) for _, text in said)
-        if not self._floor.prepared:
-            if length < self._prefill_at:
-                return
+        if not self._floor.prepared and length >= self._prefill_at:
+            self._prefill_at = length + PREFILL_BYTES
             yield Prefill(replace(think.request, priority=Priority.BACKGROUND))
-        self._prefill_at = length + PREFILL_BYTES

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from chimein.core.commands import Think
+from chimein.core.speech.ending import LAST_MARKS
 from chimein.engines.base import Request
 
 # A final transcript often differs from the last partial one by no more than this.
-_FINAL_MARKS = ".?!。？！؟।"
+_FINAL_MARKS = "".join(LAST_MARKS)
 
 
 def same_turn(first: Think, second: Think) -> bool:

@@ -1,23 +1,27 @@
 """Cuts a reply, as it streams, into phrases that a voice can begin on."""
 
 import re
+from itertools import pairwise
 
-from chimein.core.speech.words import classes, spoken_words
+from chimein.core.cues.words import UNKNOWN
+from chimein.core.speech.plain import URL, WORD, spoken
+from chimein.core.speech.words import classes, ends_with, spoken_words
 
-CJK = "\u3040-\u30ff\u3400-\u9fff"
-# A word, for timing. Chinese and Japanese have no spaces, and about two characters to a word.
-WORD = re.compile(rf"[{CJK}]{{1,2}}[^\w\s]*|[^\s{CJK}]+")
+__all__ = ["WORD", "Phraser"]
 
 # People are waiting for the first phrase. Later ones are made while it plays, and sound better long.
 FIRST_CLAUSE_WORDS = 2
 CLAUSE_WORDS = 5
 MAX_WORDS = 24
+# While no mark has come, the first phrase may end before "because" or "in" once it has this many words.
+BREATH_WORDS = 4
 
 # A full stop needs the space after it, which tells "3. Then" from "3.5". A comma after a letter does not.
 _BREAK = re.compile(
     r"""(?P<sentence>[.!?…؟।]++["'”’»)\]*]*+(?=\s)|[。！？]++[」』”）]*+|\n)"""
     r"""|(?<=[^\W\d]),|[,;:]["'”’»)]*+(?=\s)|[，、；：،—]"""
 )
+_NEEDS_MORE = frozenset({"joins", "opens", "leans"})
 _SHORTENED = re.compile(
     r"(?:\b(?:Mrs?|Ms|Dr|Prof|Sra?|Jr|St|Mt|Mme|Hr|Fr|Nr|vs|approx|bzw|ca|cf|Fig)"
     r"|(?<![\w'’°])[^\W\d_]|^\s*\d{1,2})\.$"  # Initials, "e.g." and the number of a step.
@@ -47,9 +51,12 @@ class Phraser:
     def _first_break(self) -> int:
         ends = [word.end() for word, _ in zip(WORD.finditer(self._text), range(MAX_WORDS + 1), strict=False)]
         longest = ends[MAX_WORDS - 1] if len(ends) > MAX_WORDS else 0
+        links = [link.span() for link in URL.finditer(self._text)] if ends else []
         for mark in _BREAK.finditer(self._text):
             if longest and mark.end() > longest:
                 break
+            if not self._text[mark.end() :][:1].isspace() and any(a < mark.end() <= b for a, b in links):
+                continue
             phrase = self._text[: mark.end()]
             if mark["sentence"]:
                 fits = not _SHORTENED.search(phrase)
@@ -59,7 +66,18 @@ class Phraser:
                 fits = len(WORD.findall(phrase)) >= CLAUSE_WORDS
             if fits and _speakable(phrase):
                 return mark.end()
-        return longest
+        return longest or (self._breath(ends) if self._is_first else 0)
+
+    def _breath(self, ends: list[int]) -> int:
+        """Unless the text that is in hand ends a sentence, which is then about to be cut anyway."""
+        if ends_with(self._text, (".", "!", "?")):
+            return 0
+        for end, next_end in pairwise(ends[BREATH_WORDS - 1 :]):
+            *_, last = classes(spoken_words(phrase := self._text[:end])) or [UNKNOWN]
+            joins = any("joins" in tags for tags in classes(spoken_words(self._text[end:next_end])))
+            if joins and next_end < len(self._text) and not last & _NEEDS_MORE and _speakable(phrase):
+                return end
+        return 0
 
 
 def _is_yes_or_no(text: str) -> bool:
@@ -68,4 +86,4 @@ def _is_yes_or_no(text: str) -> bool:
 
 
 def _speakable(text: str) -> bool:
-    return any(character.isalnum() for character in text)
+    return any(character.isalnum() for character in spoken(text).text)

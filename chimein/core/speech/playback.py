@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from chimein.core.speech.inputs import Played
-from chimein.core.speech.phrases import WORD
+from chimein.core.speech.plain import Spoken
 
 # Counted in letters: what a word takes besides its own, a spoken digit, and the pause at a mark.
 WORD_LENGTH, DIGIT_LENGTH, MARK_LENGTH = 2, 6, 3
@@ -51,12 +51,12 @@ class Playback:
         """How far the place can move without news."""
         self._phrase_began: float | None = None
 
-    def add(self, phrase: int, text: str, now: float) -> None:
+    def add(self, phrase: int, said: Spoken, now: float) -> None:
         self._settle(now)
-        words = list(WORD.finditer(text))
-        self._spans[phrase] = _Span(len(self._word_ends), list(accumulate(_length(w[0]) for w in words)))
-        self._word_ends += [len(self._text) + word.end() for word in words]
-        self._text += text
+        if said.words:
+            self._spans[phrase] = _Span(len(self._word_ends), list(accumulate(map(_length, said.words))))
+        self._word_ends += [len(self._text) + end for end in said.ends]
+        self._text += said.written
         if not self._reported:
             self._limit = len(self._word_ends)
 
@@ -80,7 +80,7 @@ class Playback:
         return int(self._place_at(now) + 0.5)
 
     def text(self, start: int = 0, end: int | None = None) -> str:
-        """The reply so far, between two places."""
+        """The reply as it was written, between two places."""
         ends = [0, *self._word_ends]
         return self._text[ends[max(start, 0)] : ends[-1 if end is None else min(end, len(ends) - 1)]].strip()
 

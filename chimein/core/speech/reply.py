@@ -7,6 +7,7 @@ from chimein.core.context import Context
 from chimein.core.draft import Draft
 from chimein.core.events import Delegation, Interrupted, Phrase, Response
 from chimein.core.speech.phrases import Phraser
+from chimein.core.speech.plain import spoken
 from chimein.core.speech.playback import Playback
 
 
@@ -28,11 +29,11 @@ class Reply:
         if self.fact or self.draft.delegating:
             phrases += self._phraser.finish()
         for phrase in () if self.stopped else phrases:
-            number = next(self.numbers)
-            self.playback.add(number, phrase, context.now)
-            yield Phrase(
-                context.room, context.now, agent=self.draft.agent, phrase=number, text=phrase.strip()
-            )
+            # People approve the action that they hear, so no link or mark is taken out of that.
+            number, said = next(self.numbers), spoken(phrase, verbatim=self.draft.asks_about is not None)
+            self.playback.add(number, said, context.now)
+            if said.words:
+                yield Phrase(context.room, context.now, agent=self.draft.agent, phrase=number, text=said.text)
 
     def heard(self, now: float) -> str:
         return self.playback.text(end=self.playback.words_heard(now))
@@ -40,7 +41,9 @@ class Reply:
     def interruption(self, context: Context) -> Interrupted | None:
         """The fact to store, if people missed any of it."""
         fact, heard = self.fact, self.heard(context.now)
-        if fact is None or not self.stopped or (heard == fact.text and not getattr(fact, "cut", False)):
+        if fact is None or not self.stopped:
+            return None
+        if not spoken(fact.text[len(heard) :]).words and not getattr(fact, "cut", False):
             return None
         return Interrupted(
             *context.stamp(), agent=self.draft.agent, heard=heard, of=fact.seq, by=self.stopped_by

@@ -11,11 +11,15 @@ class VoiceSettings:
     """How a room takes turns while it has a voice line. Times are in seconds."""
 
     short_wait: float = 0.25
-    """The pause that ends a turn after a question."""
+    """The pause that ends a turn after a finished thought."""
     wait: float = 0.6
-    """The same after any other finished thought."""
+    """The same after anything but a question, where no model can judge."""
     long_wait: float = 2.0
-    """The same after an unfinished one. Also the lull before an unheard result is told again."""
+    """The same after an unfinished thought. Also the lull before an unheard result is told again."""
+    dictation_wait: float = 1.3
+    """The least after a part of a number or an address, unless `long_wait` is less."""
+    ending_model: str | None = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    """The local model that judges who has finished, if the engine cannot. With None, word rules do."""
     draft_ahead: bool = True
     """Whether to draft during that pause. A draft that is dropped still costs its tokens."""
     pause_after: float = 0.5
@@ -35,5 +39,7 @@ class VoiceSettings:
         for name in (setting.name for setting in fields(self) if setting.type is float):
             if not (isinstance(value := getattr(self, name), int | float) and 0 <= value < math.inf):
                 raise InputError(f"voice: {name} must be a number from 0 up, not {value!r}.")
+        if self.ending_model is not None and not (isinstance(self.ending_model, str) and self.ending_model):
+            raise InputError(f"voice: ending_model must be a model's name, not {self.ending_model!r:.60}.")
         if not self.words_per_second:
             raise InputError("voice: words_per_second must be above 0.")

@@ -4,13 +4,20 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from chimein.core.speech.ending import is_unfinished
-from chimein.core.speech.inputs import SpeechInput, SpeechStarted, SpeechStopped, Transcript
+from chimein.core.events import Message
+from chimein.core.speech.ending import promises_more, wait_after, words_to_judge
+from chimein.core.speech.inputs import (
+    EndingJudged,
+    SpeechInput,
+    SpeechStarted,
+    SpeechStopped,
+    Transcript,
+    Verdict,
+)
 from chimein.core.speech.overlap import is_echo, takes_floor
-from chimein.core.speech.phrases import CJK
+from chimein.core.speech.plain import CJK
 from chimein.core.speech.reply import Reply
 from chimein.core.speech.settings import VoiceSettings
-from chimein.core.speech.words import QUESTION_MARKS, ends_with
 
 # Past either bound, an utterance ends at once, so nothing that was said is lost.
 MAX_SPEAKERS = 32
@@ -30,6 +37,9 @@ class Utterance:
     over: Reply | None
     first_word: int
     """Where `over` had got to."""
+    asked: str
+    """The agent's question, if this may be the answer to one."""
+    user: str | None = None
     played_before: str = ""
     """The end of a reply that it overlapped before `over`."""
     final: str = ""
@@ -43,6 +53,10 @@ class Utterance:
     due: float = 0.0
     """When it ends, unless there is more."""
     unfinished: bool = True
+    shown: str | None = None
+    """The words that a model was last asked about."""
+    verdict: EndingJudged | None = None
+    p_sound: float | None = None
     harmless: bool = False
     """Whether its words so far leave the floor with the agent."""
 
@@ -58,6 +72,12 @@ class Utterance:
     @property
     def claims_floor(self) -> bool:
         return bool(self.text) and not self.harmless
+
+    def as_message(self, room: str, now: float, seq: int) -> Message:
+        id = f"speech-{seq}-{now:.3f}"  # The time keeps it apart from any id that a client has chosen.
+        return Message(
+            room, now, seq, id=id, speaker=self.speaker, text=self.text, aloud=True, user=self.user
+        )
 
     def run_into(self, reply: Reply) -> None:
         """A reply has begun during a backchannel or an echo, which may yet turn into an interruption."""
@@ -95,7 +115,9 @@ class Utterances:
     def __len__(self) -> int:
         return len(self._open)
 
-    def hear(self, signal: SpeechInput, now: float, *, thinking: bool, reply: Reply | None) -> None:
+    def hear(
+        self, signal: SpeechInput, now: float, *, thinking: bool, reply: Reply | None, asked: str
+    ) -> None:
         if signal.speaker in self._overdue:
             self._overdue.remove(signal.speaker)
             if isinstance(signal, Transcript) and signal.final:
@@ -104,12 +126,36 @@ class Utterances:
             if isinstance(signal, SpeechStopped) or (isinstance(signal, Transcript) and not signal.text):
                 return
             place = reply.playback.words_heard(now) if reply else 0
-            utterance = Utterance(signal.speaker, now, thinking or reply is not None, reply, place)
+            utterance = Utterance(signal.speaker, now, thinking or reply is not None, reply, place, asked)
             self._open[signal.speaker] = utterance
         _update(utterance, signal, now)
         utterance.judge(now, complete=utterance.complete)
-        utterance.unfinished = is_unfinished(utterance.text, self._names)
-        utterance.due = self._due(utterance)
+        self._set_due(utterance)
+
+    def weigh(self, verdict: Verdict) -> None:
+        """One that has been overtaken by more speech, or by the end of the turn, changes nothing."""
+        if (utterance := self._open.get(verdict.speaker)) is None:
+            return
+        if not isinstance(verdict, EndingJudged):
+            utterance.p_sound = verdict.p_end
+        elif verdict.words == utterance.shown:
+            utterance.verdict = verdict
+        self._set_due(utterance)
+
+    def take_unjudged(self, *, eager: bool) -> list[Utterance]:
+        """Those with words that a model should now be shown. Unless `eager`, only once they are final."""
+        fresh = [
+            each
+            for each in self
+            if each.claims_floor
+            and (eager or each.complete)
+            and each.shown != words_to_judge(each.text, self._names)
+            and not promises_more(each.text, self._names)
+        ]
+        for each in fresh:
+            each.shown, each.verdict = words_to_judge(each.text, self._names), None
+            self._set_due(each)
+        return fresh
 
     def take_ended(self, now: float, *, everything: bool = False) -> list[Utterance]:
         """Remove those that are over, and return the ones that are turns."""
@@ -127,19 +173,27 @@ class Utterances:
                 self._overdue = [*self._overdue[1 - MAX_SPEAKERS :], each.speaker]
         return [each for each in ended if each.claims_floor]
 
-    def _due(self, utterance: Utterance) -> float:
-        settings = self._settings
+    def _set_due(self, utterance: Utterance) -> None:
+        settings, is_shown = self._settings, utterance.shown == words_to_judge(utterance.text, self._names)
+        wait = wait_after(
+            utterance.text,
+            settings,
+            p_end=utterance.verdict.p_end if is_shown and utterance.verdict else None,
+            p_sound=utterance.p_sound,
+            asked=utterance.asked,
+            names=self._names,
+        )
+        utterance.unfinished = wait > max(settings.short_wait, settings.wait)
         if len(utterance.final) > MAX_CHARACTERS or (utterance.complete and not utterance.claims_floor):
-            return utterance.changed_at
-        if utterance.speaking:
-            return utterance.changed_at + settings.speech_timeout
-        if not utterance.transcribed:
-            return utterance.stopped_at + settings.transcript_timeout
-        if utterance.unfinished:
-            return utterance.stopped_at + settings.long_wait
-        # A question hands the turn over, whereas a statement is often followed by another.
-        asks = ends_with(utterance.text, QUESTION_MARKS)
-        return utterance.stopped_at + (settings.short_wait if asks else settings.wait)
+            utterance.due = utterance.changed_at
+        elif utterance.speaking:
+            utterance.due = utterance.changed_at + settings.speech_timeout
+        elif not utterance.transcribed:
+            utterance.due = utterance.stopped_at + settings.transcript_timeout
+        elif is_shown and utterance.verdict is None:  # The verdict is on its way, and may shorten this.
+            utterance.due = utterance.stopped_at + settings.long_wait
+        else:
+            utterance.due = utterance.stopped_at + wait
 
 
 def _update(utterance: Utterance, signal: SpeechInput, now: float) -> None:
@@ -147,10 +201,13 @@ def _update(utterance: Utterance, signal: SpeechInput, now: float) -> None:
     match signal:
         case SpeechStarted():
             utterance.speaking = utterance.detected = True
-            utterance.transcribed = False
+            utterance.transcribed, utterance.p_sound = False, None
         case SpeechStopped():
             utterance.speaking = False
         case Transcript():
+            if utterance.complete and signal.text:  # Without a detector, this is how more speech shows.
+                utterance.p_sound = None
+            utterance.user = signal.user or utterance.user
             utterance.partial, utterance.transcribed = signal.text, signal.final
             if signal.final:
                 utterance.final, utterance.partial = utterance.text, ""

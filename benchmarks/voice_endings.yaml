@@ -1,0 +1,126 @@
+# Things said aloud, written by a language model. In each list, the first, third and so on were used for
+# tuning, and the others are held back. "|" is a pause. A line that has none is cut at random words.
+# What comes before ">" is what the agent had just said.
+questions:
+  - Ada, what is the capital of Australia?
+  - Ada, how long should I boil an egg?
+  - Who wrote Pride and Prejudice?
+  - Ada, what is the difference between a frog and a toad?
+  - Suggest a name for a black cat.
+  - Why is the sky blue?
+  - Ada, how do you say good morning in Italian?
+  - Is a tomato a fruit?
+  - Could you explain how a heat pump works?
+  - Ada, set a timer for twelve minutes.
+  - What is fifteen percent of 240?
+  - Ada, what happened in 1066?
+  - Which planet has the most moons?
+  - Ada, tell me how to get rid of fruit flies.
+  - What is the phone number of the dentist?
+  - What is the address of the town hall?
+  - Ada, turn the heating up to 21.
+  - Wake me at 6:30.
+  - Who is the parcel for?
+  - Ada, what is this song about?
+replies:
+  - Shall I go ahead? > Yes.
+  - Shall I go ahead? > No.
+  - Shall I go ahead? > Yes, please.
+  - Shall I go ahead? > Yes, go ahead.
+  - Which day suits you? > Tuesday.
+  - Which city do you mean? > Portland.
+  - For how many people? > Four.
+  - How many do you want? > 2.
+  - It is forty minutes by train. > Thanks.
+  - It will rain today. > And tomorrow?
+  - The shop is shut. > Why?
+  - The red one or the blue one? > The blue one.
+  - Soll ich das machen? > Ja.
+  - ¿Lo hago? > Sí.
+  - Anything else? > No, that's all.
+  - It is a kind of fish. > Really?
+dictation:
+  - Ada, my number is 555 | 010 | 4477.
+  - Ada, call me back on 020 | 7946 | 0321.
+  - My card number is 4111 | 1111 | 1111 | 1111.
+  - The order number is 88 | 213 | 907.
+  - It's five five five | zero one zero | nine two six one.
+  - My phone number is oh seven seven | double oh | nine hundred | one two three.
+  - What is your account number? > 3021 | 5548 | 07.
+  - What number can I reach you on? > 415 | 555 | 0132.
+  - My address is 42 | Elm Street | Springfield | Illinois 62704.
+  - Send it to 18 Harbour Road | flat 3 | Bristol | BS1 4RN.
+  - My email is sam dot jones | at example | dot com.
+  - My email address is priya | underscore k | at example dot org.
+  - The name is spelled K O W | A L | S K I.
+  - The booking reference is X 7 | G | 4 2 B.
+  - Meine Nummer ist 030 | 2312 | 5590.
+  - Mi número de teléfono es 612 | 345 | 678.
+  - Mon numéro est le 06 | 39 | 98 | 12 | 34.
+  - Meine Adresse ist Lindenstraße 12 | 10969 | Berlin.
+  - Where should it go? > 7 Mill Lane | Oxford | OX4 1DY.
+  - What is your address? > 350 Pine Avenue | apartment 12 | Denver.
+  - Ada, track parcel 9400 | 1118 | 9922.
+  - The wifi code is 7 3 | 9 1 | 0 4.
+  - 我的电话是138 | 0013 | 8000。
+  - Il mio numero è 347 | 555 | 0198.
+  - Ada, text 555-010 | 4477.
+  - I live at 221 Baker Street | London.
+statements:
+  - Ada, I spilled red wine on the carpet. | What should I do?
+  - Ada, we are going camping this weekend. | What should we pack?
+  - My laptop will not turn on. | How do I fix it?
+  - I have two eggs and some cheese. | What can I make?
+  - My sister is visiting on Friday. | Where should we eat?
+  - Ada, I have a question. | Do bees sleep?
+  - The dog just ate a grape. | Is that dangerous?
+  - I keep waking up at night. | Any advice?
+languages:
+  - Ada, kannst du mir sagen, ob | es morgen regnet?
+  - Ada, ich wollte fragen, wann | der nächste Zug nach Hamburg fährt.
+  - Wie lange muss ich ein Ei kochen?
+  - Wo finde ich die nächste Apotheke?
+  - Ada, setz bitte Milch auf die Einkaufsliste.
+  - Was ist der Unterschied zwischen einem Frosch und einer Kröte?
+  - Wie wird das Wetter am Wochenende?
+  - Kannst du mich um sieben Uhr wecken?
+  - Ada, ¿puedes decirme si | mañana va a llover?
+  - Ada, quería saber cuánto | cuesta un billete a Sevilla.
+  - ¿Cuál es la capital de Australia?
+  - ¿Dónde está la farmacia más cercana?
+  - Añade leche a la lista de la compra.
+  - ¿Cuánto tiempo hay que cocer un huevo?
+  - ¿Quién escribió Cien años de soledad?
+  - Ada, pon una alarma para las siete.
+  - Ada, est-ce que tu sais si | le musée est ouvert ?
+  - Ada, je voudrais savoir combien | coûte un billet pour Lyon.
+  - Quelle est la capitale du Canada ?
+  - Comment est-ce qu'on fait une omelette ?
+  - Ajoute du beurre à ma liste de courses.
+  - À quelle heure part le prochain train ?
+  - Pourquoi le ciel est-il bleu ?
+  - Quel temps fera-t-il demain ?
+  - Mi sai dire se | domani piove?
+  - Vorrei sapere quanto | dura il viaggio.
+  - Qual è la montagna più alta del mondo?
+  - Come si prepara il risotto?
+  - Aggiungi le uova alla lista della spesa.
+  - A che ora chiude la farmacia?
+  - Você pode me dizer se | vai chover amanhã?
+  - Eu queria saber onde | fica a estação.
+  - Qual é a capital da Austrália?
+  - Como se faz um bolo de cenoura?
+  - Quanto custa uma passagem para Lisboa?
+  - Que horas fecha o mercado?
+  - Kun je me vertellen of | het morgen regent?
+  - Hoe laat vertrekt de volgende trein?
+  - Ада, скажи, пожалуйста, будет ли | завтра дождь?
+  - Я хотел спросить, сколько | стоит билет до Казани.
+  - Какая завтра будет погода?
+  - Где находится ближайшая аптека?
+  - 你能不能告诉我 | 明天会不会下雨？
+  - 我想知道从北京到 | 上海要多久？
+  - 请把牛奶加到 | 购物清单里。
+  - 澳大利亚的 | 首都是哪里？
+  - 明日の天気を | 教えてください。
+  - 一番近い駅は | どこですか？
