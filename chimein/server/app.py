@@ -13,8 +13,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import HTTPConnection
 from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
+from starlette.types import Scope
 
-from chimein.server import joyvl, rooms, sockets
+from chimein.server import joyvl, paths, rooms, sockets, talk
 from chimein.server.guard import Access, Guard
 from chimein.server.health import diagnose
 from chimein.server.limits import MAX_BODY_BYTES
@@ -33,6 +34,14 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
+class _PageFiles(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        """Browsers must check each file, or after an upgrade they would mix old scripts with new ones."""
+        response = await super().get_response(path, scope)
+        response.headers.update(_PAGE_HEADERS)
+        return response
+
+
 def create_app(lobby: Lobby, access: Access | None = None) -> FastAPI:
     """Serve it on the event loop that opened `lobby`."""
     access = access or Access()
@@ -47,15 +56,21 @@ def create_app(lobby: Lobby, access: Access | None = None) -> FastAPI:
     )
     # The guard checks the key. This only tells the OpenAPI document about it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.key else []
-    for routes in (joyvl.routes, rooms.routes):
-        app.include_router(routes(lobby), responses=_REFUSALS, dependencies=bearer)
+    for router in (
+        joyvl.routes(lobby),
+        talk.message_routes(lobby),
+        rooms.routes(lobby, access.key),
+        talk.schedule_routes(lobby),
+        talk.job_routes(lobby),
+    ):
+        app.include_router(router, responses=_REFUSALS, dependencies=bearer)
     app.include_router(sockets.routes(lobby))
-    app.mount("/page", StaticFiles(directory=PAGE_FOLDER))
+    app.mount("/page", _PageFiles(directory=PAGE_FOLDER))
     lobby.extend(app)
     # For bodies of no stated length. Outside the guard, it would replace the guard's clearer refusal.
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.add_middleware(Guard, access=access)
-    app.add_middleware(rooms.route_undecoded)
+    app.add_middleware(paths.route_undecoded)
     if access.origins:
         app.add_middleware(
             CORSMiddleware, allow_origins=access.origins, allow_methods=["*"], allow_headers=["*"]

@@ -1,4 +1,4 @@
-"""Who may use the server: holders of its key or, without one, programs on this machine."""
+"""Who may use the server: holders of its key or of a token or, without a key, programs on this machine."""
 
 import hmac
 from collections.abc import Sequence
@@ -13,7 +13,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from yarl import URL
 
 from chimein.errors import InputError
+from chimein.server import tokens
 from chimein.server.limits import MAX_BODY_BYTES
+from chimein.server.paths import ROOMS, is_within
 from chimein.server.refusals import refuse
 
 # A browser cannot put a header on a WebSocket, and a key in the URL would reach logs.
@@ -62,8 +64,8 @@ class Guard:
             return None
         if self._is_foreign(headers):
             return HTTPException(403, "Other sites cannot use this server, unless --allow-origin names them.")
-        if self._access.key and not _has_key(self._access.key, scope, headers):
-            return HTTPException(401, "Send the server's key in the header Authorization: Bearer KEY.")
+        if self._access.key and (objection := _identify(self._access.key, scope, headers)):
+            return objection
         if (length := headers.get("content-length", "")).isdecimal() and int(length) > MAX_BODY_BYTES:
             return HTTPException(413, f"A request's body holds up to {MAX_BODY_BYTES:,} bytes.")
         return None
@@ -89,9 +91,32 @@ def _hostname(host: str) -> str:
         return ""
 
 
-def _has_key(key: str, scope: Scope, headers: Headers) -> bool:
-    scheme, _, token = headers.get("authorization", "").partition(" ")
+def _identify(key: str, scope: Scope, headers: Headers) -> HTTPException | None:
+    """Let in the key, or a token on its own room's paths. What a token may do there is up to `Caller`."""
+    offered = _offered_secrets(scope, headers)
+    if any(hmac.compare_digest(secret, key.encode()) for secret in offered):
+        return None
+    try:
+        guest = tokens.read(offered[0], key) if offered else None
+    except HTTPException as expired:
+        return expired
+    if guest is None:
+        return HTTPException(
+            401, "Send the server's key, or a token, in the header Authorization: Bearer KEY."
+        )
+    if scope["path"] != ROOMS and not is_within(scope["path"], guest.room):
+        return HTTPException(403, f"This token is only for the room {guest.room!r}.")
+    scope[tokens.SCOPE_KEY] = guest
+    return None
+
+
+def _offered_secrets(scope: Scope, headers: Headers) -> list[bytes]:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        return hmac.compare_digest(token.encode("latin-1").strip(), key.encode())
-    wanted = f"{KEY_SUBPROTOCOL}{key.encode().hex()}".encode()
-    return any(hmac.compare_digest(offer.encode(), wanted) for offer in scope.get("subprotocols", ()))
+        return [secret.encode("latin-1").strip()]
+    offered = []
+    for subprotocol in scope.get("subprotocols", ()):
+        if subprotocol.startswith(KEY_SUBPROTOCOL):
+            with suppress(ValueError):
+                offered.append(bytes.fromhex(subprotocol.removeprefix(KEY_SUBPROTOCOL)))
+    return offered

@@ -7,6 +7,9 @@ from chimein.errors import InputError
 
 MAX_BODY_BYTES = 16_000_000
 MAX_TEXT_CHARACTERS = 100_000
+MAX_TOKEN_SECONDS = 30 * 24 * 3600
+# A browser's socket sends a token in hexadecimal, and proxies commonly refuse a header over 8 KB.
+MAX_TOKEN_CHARACTERS = 3500
 BURST_SECONDS = 10
 
 

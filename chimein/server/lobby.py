@@ -1,8 +1,8 @@
 """The server's rooms. They open on demand, stay within the limits, and unload when nobody uses them."""
 
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -67,8 +67,20 @@ class Lobby(anyio.AsyncContextManagerMixin):
         self._not_resumed = set(self._stored)
         async with anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self._unload_idle_rooms)
-            yield self
+            with self.runtime.hosting(self):
+                yield self
             self._tasks.cancel_scope.cancel()
+
+    def claims(self, name: str) -> bool:
+        """As the runtime's `Host`, it opens any room whose schedule is due."""
+        return True
+
+    async def wake(self, name: str) -> None:
+        async with self.visit(name):
+            pass
+
+    def opened(self, room: Room) -> None:
+        """Nothing needs passing on, since clients read from the journal."""
 
     def extend(self, app: Starlette) -> None:
         """A cluster's node adds its middleware here, inside the guard."""
@@ -96,14 +108,19 @@ class Lobby(anyio.AsyncContextManagerMixin):
         """Let a room finish any turn or job that the server's last run left, if it has not yet."""
         if name in self._not_resumed and name in self._stored:
             with suppress(RoomBusyError, RoomClosedError):
-                async with self.visit(name):
-                    pass
+                await self.wake(name)
 
     async def say(self, visited: OpenRoom, speaker: str, text: str, **details: Any) -> Subscription:
         """`Room.say`, within the limits."""
+        with self.admitting(visited):
+            return await visited.room.say(speaker, text, **details)
+
+    @contextmanager
+    def admitting(self, visited: OpenRoom) -> Iterator[None]:
+        """Around anything that stores a fact. If its input is bad, a new room does not count as made."""
         is_new = self.admit(visited)
         try:
-            return await visited.room.say(speaker, text, **details)
+            yield
         except InputError:
             if is_new:
                 self._stored.discard(visited.room.name)

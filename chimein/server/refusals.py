@@ -9,11 +9,11 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 from chimein.agents.agent import well_formed
-from chimein.errors import ChimeinError, EngineError, InputError, RoomBusyError
+from chimein.errors import ChimeinError, EngineError, InputError, NotFoundError, RoomBusyError
 
 EXPECTED = (ChimeinError, HTTPException, RequestValidationError, ValidationError)
 
-_STATUSES = ((InputError, 422), (RoomBusyError, 429), (EngineError, 502))
+_STATUSES = ((NotFoundError, 404), (InputError, 422), (RoomBusyError, 429), (EngineError, 502))
 _HEADERS = {
     401: {"www-authenticate": "Bearer"},
     429: {"retry-after": "1"},

@@ -1,70 +1,27 @@
-"""The HTTP calls on rooms."""
+"""The HTTP calls on whole rooms: finding, reading, setting up and erasing them, and letting guests in."""
 
+import time
 from typing import Annotated, Any, Literal
-from urllib.parse import unquote
-from uuid import uuid4
 
+import anyio
 from fastapi import APIRouter, Query
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Receive, Scope, Send
 
-from chimein.agents.agent import check_name
-from chimein.runtime.messages import MAX_FRAMES, MAX_MENTIONS
-from chimein.server.limits import MAX_TEXT_CHARACTERS
-from chimein.server.lobby import Lobby, OpenRoom
+from chimein.runtime.messages import new_message
+from chimein.server import history, tokens
+from chimein.server.bodies import NewToken, RoomSettings
+from chimein.server.caller import calling, require_key
+from chimein.server.limits import MAX_TOKEN_CHARACTERS
+from chimein.server.lobby import Lobby
+from chimein.server.paths import ROOMS, Cursor, RoomName, WantsHtml
+from chimein.server.tokens import Guest, MaybeGuest
+from chimein.server.views import View
 from chimein.stores import PAGE
 
-
-def route_undecoded(app: ASGIApp) -> ASGIApp:
-    """Middleware. A decoded path could not tell a slash in a room's name from one between its parts."""
-
-    async def route(scope: Scope, receive: Receive, send: Send) -> None:
-        if raw := scope.get("raw_path"):
-            scope["path"] = raw.decode("latin-1")
-        await app(scope, receive, send)
-
-    return route
-
-
-def _decode_name(encoded: str) -> str:
-    check_name("A room's name", name := unquote(encoded, errors="surrogateescape"))
-    return name
-
-
-RoomName = Annotated[str, AfterValidator(_decode_name)]
-Cursor = Annotated[int, Query(ge=0, lt=2**62, description="The `seq` of the last event that you have.")]
-
-
-class NewMessage(BaseModel):
-    """Sending an `id` that is already stored changes nothing."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    type: Literal["message"] = "message"
-    speaker: str
-    text: str = Field("", max_length=MAX_TEXT_CHARACTERS)
-    id: str | None = None
-    bot: bool = False
-    reply_to: str | None = None
-    mentions: list[str] = Field([], max_length=MAX_MENTIONS)
-    frames: list[str] = Field([], max_length=MAX_FRAMES, description="Images, as base64 data URIs.")
-    frame_time: float | None = Field(None, description="When in a video they were taken, in seconds.")
-
-    async def deliver(self, lobby: Lobby, visited: OpenRoom) -> None:
-        await lobby.say(visited, **self.model_dump(exclude={"type"}))
-
-
-class Verdict(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    by: str = Field(description="The asker, or one of the room's approvers.")
-    approve: StrictBool = True
-
-
-class Receipt(BaseModel):
-    id: str
-    seq: int
+Before = Annotated[
+    int | None, Query(ge=0, lt=2**62, description="The `seq` of the first event that you have.")
+]
 
 
 class Listed(BaseModel):
@@ -74,79 +31,99 @@ class Listed(BaseModel):
 
 class RoomDetails(Listed):
     seq: int = Field(description="The `seq` of its last event, or 0.")
+    created: float | None = Field(description="When its first event was. Erasing the room resets it.")
     agents: list[str]
     model: str
+    instructions: str | None = Field(description="A token is not shown them.")
+    talkativeness: float | None
+    timezone: str | None
 
 
-def routes(lobby: Lobby) -> APIRouter:
-    router = APIRouter(prefix="/v1/rooms", tags=["Rooms"])
+class Issued(BaseModel):
+    token: str
+    expires: int = Field(description="In Unix time.")
+
+
+def routes(lobby: Lobby, key: str | None) -> APIRouter:
+    router = APIRouter(prefix=ROOMS, tags=["Rooms"])
     journal = lobby.runtime.journal
 
-    @router.post("/{room}/messages", status_code=201)
-    async def post_message(room: RoomName, message: NewMessage) -> Receipt:
-        """Store a message, creating the room if need be. The agents' turns follow as events."""
-        message.id = id = uuid4().hex if message.id is None else message.id
-        async with lobby.visit(room) as visited:
-            await message.deliver(lobby, visited)
-        if (stored := await journal.find_message(room, id)) is None:
-            raise HTTPException(409, "The room was deleted just after the message was stored.")
-        return Receipt(id=id, seq=stored.seq)
-
-    @router.get("/{room}/events")
-    async def read_events(
-        room: RoomName, after: Cursor = 0, limit: Annotated[int, Query(ge=1, le=PAGE)] = PAGE
-    ) -> dict[Literal["events"], list[dict[str, Any]]]:
-        """A page of stored events. Ask again until it is empty."""
-        await lobby.resume(room)
-        return {"events": [fact.to_dict() for fact in await journal.read(room, after, limit)]}
-
     @router.get("")
-    async def list_rooms() -> dict[Literal["rooms"], list[Listed]]:
-        """The stored rooms, and whether each is in memory."""
-        return {"rooms": [Listed(name=name, open=name in lobby.open) for name in await lobby.runtime.rooms()]}
+    async def list_rooms(guest: MaybeGuest) -> dict[Literal["rooms"], list[Listed]]:
+        """The stored rooms, and whether each is in memory. A token is shown only its own."""
+        names = [guest.room] if guest else await lobby.runtime.rooms()
+        return {"rooms": [Listed(name=name, open=name in lobby.open) for name in names]}
 
     @router.get("/{room}")
-    async def describe_room(room: RoomName) -> RoomDetails:
-        """Who is in a room, and how far it has got. It need not exist yet."""
+    async def describe_room(room: RoomName, guest: MaybeGuest) -> RoomDetails:
+        """Who is in a room, how far it has got, and its own settings. It need not exist yet."""
+        opened = lobby.open.get(room)
+        settings = opened.room.configuration if opened else await history.last_settings(journal, room)
         return RoomDetails(
             name=room,
-            open=room in lobby.open,
+            open=opened is not None,
+            created=await history.created_at(journal, room),
             seq=await journal.last_seq(room),
             agents=[agent.name for agent in lobby.agents],
             model=lobby.runtime.engine.name,
+            instructions=None if guest else settings.instructions,
+            talkativeness=settings.talkativeness,
+            timezone=settings.timezone,
         )
 
+    @router.put("/{room}")
+    async def configure_room(
+        room: RoomName, guest: MaybeGuest, settings: RoomSettings | None = None
+    ) -> RoomDetails:
+        """Store a room's own settings, creating the room if need be."""
+        async with calling(lobby, room, guest) as caller:
+            await caller.configure(settings or RoomSettings())
+            return await describe_room(room, guest)
+
     @router.delete("/{room}", status_code=204)
-    async def delete_room(room: RoomName) -> None:
+    async def delete_room(room: RoomName, guest: MaybeGuest) -> None:
         """Erase a room, leaving no trace of it in the store's files."""
+        require_key(guest, "erase a room")
         if not await lobby.erase(room):
             raise HTTPException(404, f"There is no room {room!r}.")
 
-    @router.delete("/{room}/jobs/{job}", status_code=202)
-    async def cancel_job(room: RoomName, job: str) -> dict[str, str]:
-        """Cancel a job, unless it has ended. Its one result follows as an event."""
-        if not await _has_job(lobby, room, job):
-            raise HTTPException(404, f"The room {room!r} has no job {job!r:.60}.")
-        async with lobby.visit(room) as visited:
-            visited.room.cancel(job)
-        return {"job": job}
+    @router.get("/{room}/events")
+    async def read_events(
+        room: RoomName,
+        guest: MaybeGuest,
+        after: Cursor = 0,
+        before: Before = None,
+        limit: Annotated[int, Query(ge=1, le=PAGE)] = PAGE,
+        html: WantsHtml = False,
+    ) -> dict[Literal["events"], list[dict[str, Any]]]:
+        """A page of stored events, oldest first: the first after `after`, or the last before `before`."""
+        await lobby.resume(room)
+        if before is None:
+            facts = await journal.read(room, after, limit)
+        else:
+            facts = await history.read_before(journal, room, before, after=after, limit=limit)
+        view, events = View(guest, html=html), []
+        for fact in facts:
+            events.append(shown := view.show(fact))
+            if shown.get("html"):
+                await anyio.lowlevel.checkpoint()  # A page of long replies still lets the rooms run.
+        return {"events": events}
 
-    @router.post("/{room}/jobs/{job}/approval", status_code=202)
-    async def approve_job(room: RoomName, job: str, verdict: Verdict) -> dict[str, str]:
-        """Approve or refuse a job that is waiting, in the name of someone who may. Its result follows."""
-        if not await _has_job(lobby, room, job):
-            raise HTTPException(404, f"The room {room!r} has no job {job!r:.60}.")
-        async with lobby.visit(room) as visited:
-            await (visited.room.approve if verdict.approve else visited.room.refuse)(job, by=verdict.by)
-        return {"job": job}
+    @router.post("/{room}/tokens", status_code=201)
+    async def issue_token(room: RoomName, guest: MaybeGuest, wanted: NewToken) -> Issued:
+        """A token for one speaker in this room. Send it in place of the key."""
+        require_key(guest, "issue tokens")
+        if not key:
+            raise HTTPException(409, "This server lets anyone in. Set CHIMEIN_API_KEY before issuing tokens.")
+        # Its holder's messages will carry these, so a fault in them is found now.
+        sample = new_message(room, wanted.speaker, "?", user=wanted.user, metadata=wanted.metadata)
+        expires = int(time.time()) + wanted.expires_in
+        invited = Guest(
+            room=room, speaker=sample.speaker, user=sample.user, metadata=sample.metadata, exp=expires
+        )
+        if len(token := tokens.sign(invited, key)) > MAX_TOKEN_CHARACTERS:
+            limit = f"A token holds up to {MAX_TOKEN_CHARACTERS:,} characters, so that it fits in a header."
+            raise HTTPException(413, f"{limit} Give it less metadata, or shorter names.")
+        return Issued(token=token, expires=expires)
 
     return router
-
-
-async def _has_job(lobby: Lobby, room: str, job: str) -> bool:
-    """A job is named for the `seq` of its delegation."""
-    seq = job.removeprefix("job-")
-    if not seq.isdecimal() or len(seq) > 18:
-        return False
-    facts = await lobby.runtime.journal.read(room, after=int(seq) - 1, limit=1)
-    return any(fact.type == "delegate" and fact.job == job for fact in facts)

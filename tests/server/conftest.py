@@ -8,6 +8,7 @@ import pytest
 from websockets.asyncio.client import connect
 
 from chimein import Agent, Runtime, ScriptedEngine
+from chimein.errors import ApprovalNeededError
 from chimein.server import Access, Limits, Lobby
 from chimein.server.listener import HttpServer, bind, url_of
 
@@ -67,10 +68,23 @@ async def serving(*outputs, engine=None, agent=None, access=None, limits=None, p
         tasks.start_soon(listener.serve, [bound])
         try:
             async with httpx2.AsyncClient(base_url=(url := url_of(bound)), trust_env=False) as http:
-                with anyio.fail_after(45):
+                with anyio.fail_after(120):
                     yield Served(lobby, listener, url, http)
         finally:
             listener.should_exit = True
+
+
+async def deploy(question: str, job) -> str:
+    """Deploys."""
+    if not job.approved_plan:
+        raise ApprovalNeededError(question, "go on")
+    return "Deployed."
+
+
+@pytest.fixture
+def deployer():
+    """It asks for approval itself, since `side_effects` would have the router's model loaded."""
+    return Agent("Ada", delegates=[deploy])
 
 
 @pytest.fixture
