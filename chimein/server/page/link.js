@@ -1,91 +1,83 @@
-// The connection to one room. It reconnects from its cursor, and sends again what was not stored.
+// The socket to one room. It reconnects from its cursor, and notices a server that has stopped answering.
+
+import { hex, pathOf } from "./api.js";
 
 const ROOM_DELETED = 4410;
-const HISTORY = 300;
 const LONGEST_WAIT_MS = 5000;
-const TRY_AGAIN = [429, 503];
-
-const hex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-const address = (room, rest = "") => new URL(`v1/rooms/${encodeURIComponent(room)}${rest}`, location.href);
-
-export async function describe(room, key) {
-  const bytes = String.fromCharCode(...new TextEncoder().encode(key)); // A header holds bytes, not text.
-  const reply = await fetch(address(room), { headers: key ? { authorization: `Bearer ${bytes}` } : {} });
-  const body = await reply.json();
-  if (!reply.ok) throw Object.assign(new Error(body.error.message), { code: reply.status });
-  return body;
-}
+// After missing more events than this, it is quicker to fetch the last page.
+const MOST_REPLAYED = 500;
+const PING_EVERY_MS = 10_000;
+const PATIENCE_MS = 8000;
 
 export class Link {
   #cursor = null;
+  #created = null;
   #socket = null;
-  #unstored = new Map();
   #failures = 0;
+  #deadline = null;
 
-  // `on` has the callbacks event, status, refused and reset.
-  constructor(room, key, on) {
-    Object.assign(this, { room, key, on });
+  // `on` has the callbacks start (given the room's details, whenever it must be read afresh), event, up and down.
+  constructor(room, me, call, on) {
+    Object.assign(this, { room, me, call, on });
+    setInterval(() => this.check(), PING_EVERY_MS);
     this.#connect();
   }
 
-  say(speaker, text) {
-    const message = { id: hex(crypto.getRandomValues(new Uint8Array(16))), speaker, text };
-    this.#unstored.set(message.id, message);
-    this.#send(message);
-    return message;
-  }
-
-  cancel(job) {
-    this.#send({ type: "cancel", job });
-  }
-
-  #send(value) {
-    if (value && this.#socket?.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(value));
+  // A socket stays open when its server freezes or its network goes, so only an answer shows that it works.
+  check() {
+    if (this.#socket?.readyState !== WebSocket.OPEN || this.#deadline) return;
+    this.#socket.send(JSON.stringify({ type: "ping" }));
+    this.#expectAnswer();
   }
 
   async #connect() {
     try {
-      const { seq } = await describe(this.room, this.key);
-      if (this.#cursor > seq) this.#forget();
-      this.#cursor ??= Math.max(seq - HISTORY, 0);
+      // A refused socket does not say why, and this call does.
+      const details = await this.call("GET", "");
+      if (this.#cursor === null || details.seq - this.#cursor > MOST_REPLAYED) {
+        await this.on.start(details);
+        [this.#cursor, this.#created] = [details.seq, details.created];
+      }
     } catch (error) {
-      return this.#retry(error.code === 401 ? "The key has changed" : undefined);
+      return this.#retry(error);
     }
-    const url = address(this.room, `/ws?after=${this.#cursor}&reasoning=true`);
+    const query = new URLSearchParams({ after: this.#cursor, html: true, status: true, reasoning: !this.me.isGuest });
+    if (this.#created !== null) query.set("created", this.#created);
+    const url = new URL(`${pathOf(this.room)}/ws?${query}`, location.href);
     url.protocol = url.protocol.replace("http", "ws");
-    const key = this.key ? [`key.${hex(new TextEncoder().encode(this.key))}`] : [];
-    this.#socket = new WebSocket(url, ["chimein", ...key]);
-    this.#socket.onopen = () => {
-      this.#failures = 0;
-      this.on.status("Connected");
-      this.#unstored.forEach((message) => this.#send(message));
-    };
+    const secret = hex(new TextEncoder().encode(this.me.secret()));
+    this.#socket = new WebSocket(url, secret ? ["chimein", `key.${secret}`] : ["chimein"]);
     this.#socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
-    this.#socket.onclose = ({ code }) => {
-      if (code === ROOM_DELETED) this.#forget();
-      this.#retry();
-    };
+    this.#socket.onclose = ({ code }) => this.#drop(code);
+    this.#expectAnswer();
   }
 
   #receive(event) {
+    clearTimeout(this.#deadline);
+    this.#deadline = null;
+    if (event.seq === 1) this.#created = event.at;
     this.#cursor = event.seq ?? this.#cursor;
-    if (TRY_AGAIN.includes(event.code) && event.id) {
-      setTimeout(() => this.#send(this.#unstored.get(event.id)), 1000);
-      return this.on.refused(event.text);
+    if (event.type === "status") {
+      this.#failures = 0;
+      this.on.up();
     }
-    const message = this.#unstored.get(event.id);
-    this.#unstored.delete(event.id);
-    if (event.code) this.on.refused(event.text, message);
-    else this.on.event(event);
+    if (!event.code) this.on.event(event);
   }
 
-  #forget() {
-    this.#cursor = null;
-    this.on.reset();
+  #expectAnswer() {
+    this.#deadline = setTimeout(() => this.#drop(), PATIENCE_MS);
   }
 
-  #retry(status = "Reconnecting…") {
-    this.on.status(status);
+  #drop(code) {
+    clearTimeout(this.#deadline);
+    this.#socket.onmessage = this.#socket.onclose = this.#deadline = null;
+    this.#socket.close();
+    if (code === ROOM_DELETED) [this.#cursor, this.#failures] = [null, 0];
+    this.#retry();
+  }
+
+  #retry(error) {
+    this.on.down(error);
     const wait = Math.min(250 * 2 ** this.#failures++, LONGEST_WAIT_MS);
     setTimeout(() => this.#connect(), wait * (0.5 + Math.random() / 2));
   }

@@ -1,130 +1,95 @@
-// Events as people see them. Every string goes in as a text node, never as markup.
+// The conversation: stored events, and under them whatever is not stored yet. A reply takes its place among the
+// stored lines only when it ends, so the order is the same after a reload.
 
-const MAX_ROWS = 2000;
+import { $, element } from "./dom.js";
+import { History } from "./history.js";
+import { Rows, disclosure, line, plain, rendered } from "./rows.js";
 
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-const disclosure = (className, summary, ...body) =>
-  element("details", className, element("summary", "", summary), element("div", "", ...body));
-
-function why(turn) {
-  const odds = turn.p_speak === null ? [] : [`cues: ${Math.round(turn.p_speak * 100)}% to speak`];
-  return [...new Set([turn.cause, ...turn.reasons]), ...odds].join(" · ");
-}
+const TURN_ENDS = ["response", "delegate", "silence", "error"];
 
 export class Transcript {
-  #unstored = new Map();
   #drafts = new Map();
   #thoughts = new Map();
-  #jobs = new Map();
+  #unsent = new Map();
 
-  constructor(log, tray, me, cancel) {
-    Object.assign(this, { log, tray, me, cancel });
+  // `on` has the callbacks that `Rows` takes.
+  constructor(me, call, on) {
+    this.rows = new Rows($("log"), me, on);
+    this.history = new History(call, (events) => this.rows.make(events));
+  }
+
+  async start(head) {
+    this.rows.clear();
+    await this.history.start(head);
   }
 
   show(event) {
-    this.#views[event.type]?.(event);
-    if (event.seq && event.agent) this.#thoughts.delete(event.agent);
+    if (event.type === "delta") return this.history.steadily(() => this.#write(event));
+    if (event.type === "reasoning") return this.history.steadily(() => this.#think(event));
+    if (!event.seq) return;
+    const thought = TURN_ENDS.includes(event.type) && this.#thoughts.get(event.agent);
+    this.history.steadily(() => {
+      if (TURN_ENDS.includes(event.type)) this.#endTurn(event.agent);
+      if (event.type === "message") this.withdraw(event.id);
+    });
+    this.history.add(event, thought);
   }
 
-  sending(message) {
-    this.#unstored.set(message.id, this.#add(this.#line(message.speaker, message.text, "mine unstored")));
+  showWorking(agents) {
+    const text = agents.length ? `${agents.join(" and ")} ${agents.length > 1 ? "are" : "is"} working…` : "";
+    this.history.steadily(() => ($("working").textContent = text));
+  }
+
+  waiting({ id, speaker, text }, why = "") {
+    if (!this.#unsent.has(id)) {
+      this.#unsent.set(id, line("mine unsent", speaker, plain(text), element("small", {})));
+      $("unsent").append(this.#unsent.get(id));
+    }
+    this.#unsent.get(id).querySelector("small").textContent = why ? `Not sent yet. ${why}` : "Not sent yet";
+  }
+
+  // Its row stays until the stored message arrives, or it would vanish for a moment.
+  stored(id, seq) {
+    if (this.history.has(seq)) this.withdraw(id);
+    else this.#unsent.get(id)?.querySelector("small").replaceChildren("Sent");
   }
 
   withdraw(id) {
-    this.#unstored.get(id)?.remove();
-    this.#unstored.delete(id);
+    this.#unsent.get(id)?.remove();
+    this.#unsent.delete(id);
   }
 
   // Pieces sent while the link was down are gone. The stored reply brings the whole text.
   dropDrafts() {
-    this.#drafts.forEach((draft) => draft.remove());
-    this.#drafts.clear();
+    [...this.#drafts.keys(), ...this.#thoughts.keys()].forEach((agent) => this.#endTurn(agent));
   }
 
-  clear() {
-    this.dropDrafts();
-    this.#jobs.clear();
-    this.tray.replaceChildren();
-    this.log.replaceChildren(...this.#unstored.values());
+  #endTurn(agent) {
+    for (const rows of [this.#drafts, this.#thoughts]) {
+      rows.get(agent)?.remove();
+      rows.delete(agent);
+    }
   }
 
-  #views = {
-    message: ({ id, speaker, text, frames, at }) => {
-      this.withdraw(id);
-      const images = frames ? [`[${frames} image${frames > 1 ? "s" : ""}]`] : [];
-      this.#add(this.#line(speaker, [text, ...images].join(" ").trim(), speaker === this.me ? "mine" : "", at));
-    },
-    delta: ({ agent, text }) => {
-      if (!this.#drafts.has(agent)) this.#drafts.set(agent, this.#add(this.#line(agent, "", "agent draft")));
-      this.#drafts.get(agent).ariaBusy = "true";
-      this.#drafts.get(agent).lastChild.append(text);
-    },
-    reasoning: ({ agent, text }) => {
-      if (!this.#thoughts.has(agent)) {
-        const thought = disclosure("aside thought", `${agent}’s reasoning`);
-        this.#thoughts.set(agent, this.#add(Object.assign(thought, { open: true })));
-      }
-      this.#thoughts.get(agent).lastChild.append(text);
-    },
-    silence: (turn) => {
-      const mark = disclosure("aside silence", `${turn.agent} stayed quiet`, why(turn));
-      mark.classList.toggle("mine", this.log.lastChild?.classList.contains("mine") ?? false);
-      this.#add(mark);
-    },
-    response: (turn) => {
-      this.#speech(turn);
-      if (turn.cut) this.#add(element("p", "aside", "The reply was cut short."));
-      else if (!turn.text) this.#add(element("p", "aside", `${turn.agent} gave an empty reply.`));
-    },
-    delegate: (turn) => {
-      this.#speech(turn);
-      const stop = Object.assign(element("button", "", "Cancel"), { onclick: () => this.cancel(turn.job) });
-      const label = element("span", "", element("b", "", turn.to ?? "No delegate"), ` ${turn.question}`);
-      const job = element("li", "", label, element("small", ""), stop);
-      this.#jobs.set(turn.job, job);
-      this.tray.append(job);
-    },
-    progress: ({ job, text }) => this.#jobs.get(job)?.querySelector("small").replaceChildren(text),
-    result: ({ job, to, outcome, question, text, media }) => {
-      this.#jobs.get(job)?.remove();
-      this.#jobs.delete(job);
-      // Only data is shown as a picture, since an address would have the browser call another site.
-      const extras = media.map((item) =>
-        item.startsWith("data:image/")
-          ? Object.assign(element("img", ""), { src: item, alt: `A picture from ${to}` })
-          : `\n${item}`,
-      );
-      this.#add(disclosure("aside result", `${to ?? "Routing"} ${outcome}: ${question}`, text, ...extras));
-    },
-    summary: ({ memory }) =>
-      this.#add(disclosure("aside", "Older messages have left the prompt", memory.join("\n") || "No notes were kept.")),
-    delayed: ({ text }) => this.#add(element("p", "aside", text)),
-    error: ({ text }) => this.#add(element("p", "aside problem", text)),
-  };
-
-  #speech({ agent, text, at }) {
-    const line = text ? [this.#line(agent, text, "agent", at)] : [];
-    if (this.#drafts.has(agent)) this.#drafts.get(agent).replaceWith(...line);
-    else line.forEach((each) => this.#add(each));
-    this.#drafts.delete(agent);
+  // A piece that ends a line comes with the `html` of all the whole lines, and the `rest` after them.
+  #write({ agent, text, html, rest }) {
+    if (!this.#drafts.has(agent)) {
+      const bubble = element("div", { className: "bubble", dir: "auto" }, element("span", { className: "plain" }));
+      this.#drafts.set(agent, line("agent draft", agent, bubble));
+      $("drafts").append(this.#drafts.get(agent));
+    }
+    const bubble = this.#drafts.get(agent).lastChild;
+    const tail = bubble.lastChild;
+    if (html === undefined) return tail.append(text);
+    tail.textContent = rest;
+    bubble.replaceChildren(...rendered(html).childNodes, tail);
   }
 
-  #line(speaker, text, kind, at = Date.now() / 1000) {
-    const time = new Date(at * 1000).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
-    // A person can take an agent's name, but not its badge.
-    const badge = kind.includes("agent") ? [element("span", "badge", "AI")] : [];
-    const byline = element("div", "byline", element("bdi", "", speaker), ...badge, element("time", "", time));
-    return element("article", kind, byline, Object.assign(element("p", "", text), { dir: "auto" }));
-  }
-
-  #add(row) {
-    this.log.append(row);
-    if (this.log.childElementCount > MAX_ROWS) this.log.firstChild.remove();
-    return row;
+  #think({ agent, text }) {
+    if (!this.#thoughts.has(agent)) {
+      this.#thoughts.set(agent, Object.assign(disclosure("thought", `${agent}’s reasoning`), { open: true }));
+      $("drafts").append(this.#thoughts.get(agent));
+    }
+    this.#thoughts.get(agent).lastChild.append(text);
   }
 }
