@@ -1,6 +1,7 @@
 """What the connector tests share."""
 
 from base64 import b64decode, b64encode
+from collections import deque
 from contextlib import asynccontextmanager
 
 import anyio
@@ -63,3 +64,23 @@ async def stored(runtime, room, count, type="message"):
             if len(facts) >= count:
                 return facts
             await anyio.sleep(0.01)
+
+
+class RecordedApi:
+    """What the stand-ins for Slack and Telegram share."""
+
+    def __init__(self):
+        self.calls = []
+        """Each call that succeeded, as its method and arguments."""
+        self.failures = {}
+        """By method, a queue of answers to give in place of success."""
+
+    def fail(self, method, *answers):
+        self.failures[method] = deque(answers)
+
+    async def called(self, method, count=1):
+        def made():
+            return [arguments for name, arguments in self.calls if name == method]
+
+        await until(lambda: len(made()) >= count)
+        return made()

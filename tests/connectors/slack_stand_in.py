@@ -1,10 +1,9 @@
 """As much of Slack's Web API and Socket Mode as a bot needs, on loopback, for the real slack-sdk."""
 
-from collections import deque
 from itertools import count
 
 from aiohttp import web
-from connector_tools import PNG, until
+from connector_tools import PNG, RecordedApi, until
 
 BOT_TOKEN, APP_TOKEN = "xoxb-stand-in", "xapp-stand-in"
 GENERAL, RANDOM, DIRECT = "C01", "C02", "D01"
@@ -12,12 +11,9 @@ ME, SAM, OTHER_SAM, LEE = "U00", "U01", "U02", "U03"
 NAMES = {ME: "Jeeves", SAM: "Sam", OTHER_SAM: "Sam", LEE: "lee"}
 
 
-class StandIn:
+class StandIn(RecordedApi):
     def __init__(self):
-        self.calls = []
-        """Each call that succeeded, as its method and arguments."""
-        self.failures = {}
-        """By method, a queue of answers to give in place of success."""
+        super().__init__()
         self.acknowledged = []
         self.downloads = []
         self.connections = 0
@@ -58,16 +54,6 @@ class StandIn:
         envelope = {"type": "events_api", "envelope_id": str(next(self._numbers))}
         await self.socket.send_json(envelope | {"payload": {"type": "event_callback", "event": event}})
         return envelope["envelope_id"]
-
-    def fail(self, method, *answers):
-        self.failures[method] = deque(answers)
-
-    async def called(self, method, count=1):
-        def made():
-            return [arguments for name, arguments in self.calls if name == method]
-
-        await until(lambda: len(made()) >= count)
-        return made()
 
     async def sent(self, count):
         posts = await self.called("chat.postMessage", count)

@@ -2,12 +2,11 @@
 
 import json
 import time
-from collections import deque
 from itertools import count
 
 import anyio
 from aiohttp import web
-from connector_tools import PNG, until
+from connector_tools import PNG, RecordedApi
 
 TOKEN = "42:stand-in-token"
 GROUP, OTHER_GROUP = -1001, -1002
@@ -17,12 +16,9 @@ OTHER_SAM = {"id": 2, "is_bot": False, "first_name": "Sam"}
 LEE = {"id": 3, "is_bot": False, "first_name": "lee"}
 
 
-class StandIn:
+class StandIn(RecordedApi):
     def __init__(self):
-        self.calls = []
-        """Each call that succeeded, as its method and arguments."""
-        self.failures = {}
-        """By method, a queue of answers to give in place of success."""
+        super().__init__()
         self.updates = []
         """Those that the bot has not confirmed."""
         self.app = web.Application()
@@ -46,16 +42,6 @@ class StandIn:
     def deliver(self, **update):
         self.updates.append({"update_id": next(self._numbers), **update})
         self._news.set()
-
-    def fail(self, method, *answers):
-        self.failures[method] = deque(answers)
-
-    async def called(self, method, count=1):
-        def made():
-            return [arguments for name, arguments in self.calls if name == method]
-
-        await until(lambda: len(made()) >= count)
-        return made()
 
     async def sent(self, count):
         posts = await self.called("sendMessage", count)

@@ -134,9 +134,9 @@ def test_the_bot_asks_for_what_marks_history():
 
 
 def test_a_line_without_an_id_has_the_same_one_when_it_is_replayed():
-    line = "@time=2020-01-01T12:00:00.000Z{} :Sam!u@h PRIVMSG #hall :{}"
-    assert read(line.format("", "hi")).id == read(line.format(";batch=a", "hi")).id
-    assert read(line.format("", "hi")).id != read(line.format("", "ho")).id
+    line = "@time=2020-01-01T12:00:00.{} :Sam!u@h PRIVMSG #hall :{}"
+    assert read(line.format("123Z", "hi")).id == read(line.format("000Z;batch=a", "hi")).id
+    assert read(line.format("123Z", "hi")).id != read(line.format("123Z", "ho")).id
 
 
 def test_an_account_outlasts_a_change_of_nick():

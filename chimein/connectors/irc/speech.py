@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from irctokens.line import Line
 
+from chimein.connectors.irc.history import sent_at
 from chimein.connectors.irc.roster import Roster
 from chimein.connectors.irc.settings import IrcSettings
 from chimein.connectors.network import Bot, Channel, Incoming
@@ -91,8 +92,9 @@ def _without_mass_highlight(text: str, target: str, roster: Roster) -> str:
 
 def _made_up_id(line: Line) -> str:
     """With the server's time in it, a line gets the same id when it is replayed, and is stored once."""
-    if time := (line.tags or {}).get("time"):
-        return sha256(repr((time, line.hostmask.nickname, line.params[1])).encode()).hexdigest()[:32]
+    if time := sent_at(line):
+        second = int(time)  # InspIRCd's replays leave out the milliseconds.
+        return sha256(repr((second, line.hostmask.nickname, line.params[1])).encode()).hexdigest()[:32]
     return uuid4().hex
 
 
