@@ -16,7 +16,6 @@ class StandIn(RecordedApi):
         super().__init__()
         self.acknowledged = []
         self.downloads = []
-        self.connections = 0
         self.socket = None
         self.app = web.Application()
         self.app.router.add_route("*", "/api/{method}", self._call)
@@ -99,7 +98,7 @@ class StandIn(RecordedApi):
         self._tickets.remove(request.match_info["ticket"])
         await (socket := web.WebSocketResponse()).prepare(request)
         await socket.send_json({"type": "hello"})
-        self.socket, self.connections = socket, self.connections + 1
+        self.socket = socket
         async for frame in socket:
             self.acknowledged.append(frame.json()["envelope_id"])
         return socket

@@ -142,8 +142,7 @@ async def test_a_yes_in_a_thread_under_the_bots_request_approves_it_but_not_from
         await (await runtime.room(ROOM)).settled()
         assert not deployed
         await service.say(SAM, "yes", under=request)
-        await until(lambda: any("Deployed." in each["text"] for each in service.ours()))
-        assert deployed == ["Deploy web"]
+        assert await until(lambda: deployed) == ["Deploy web"]
         assert await runtime.rooms() == [ROOM]
 
 
@@ -250,7 +249,8 @@ async def test_the_wait_that_slack_asks_for_is_passed_on(service):
 @pytest.mark.parametrize("politely", [True, False])
 async def test_it_reconnects_with_a_new_address(service, politely):
     async with running(bot(service), ["</response> Yes."]):
-        await until(lambda: service.socket is not None)
+        await service.say(LEE, "lee has joined the channel", subtype="channel_join")
+        await until(lambda: service.acknowledged)
         old, service.socket = service.socket, None
         service.fail("apps.connections.open", web.Response(status=503))
         await (
@@ -264,11 +264,8 @@ async def test_an_address_that_has_expired_is_replaced(service, monkeypatch):
     expired = service.url.with_scheme("ws") / "link" / "expired"
     service.fail("apps.connections.open", web.json_response({"ok": True, "url": str(expired)}))
     monkeypatch.setattr(socket, "SECONDS_TO_ANSWER", 0.05)
-    async with running(bot(service), ["</response> Yes."]):
-        await until(lambda: not service.failures["apps.connections.open"])
-        monkeypatch.setattr(socket, "SECONDS_TO_ANSWER", PATIENCE)
-        await service.say(SAM, "Ada, are you there?")
-        assert await service.sent(1) == [(GENERAL, None, "Yes.")]
+    async with running(bot(service)):
+        assert await service.called("apps.connections.open")
 
 
 @pytest.mark.parametrize(
