@@ -1,4 +1,4 @@
-"""Notices, announcements, schedules and a room's own settings."""
+"""Notices, announcements, schedules and a room's own settings. Promise 14."""
 
 import gc
 import time
