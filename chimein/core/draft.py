@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from chimein.actions import DELEGATION_SPELLINGS, RESPONSE, Action
+from chimein.agents.keywords import stems
 from chimein.agents.replies import Tidier, has_figures
 from chimein.core.attention import Attention, Batch
 from chimein.core.commands import Outputs, Review, Route, Think
@@ -56,7 +57,9 @@ class Draft:
             () if self.insisted else [asked],
             () if lead.wants_answer else reader.last_replies(3),
         )
-        return Tidier(self.attention.names, self.asker, reader.people(), echoes=echoes, repeats=repeats)
+        return Tidier(
+            self.attention.names, reader.label(lead), reader.people(), echoes=echoes, repeats=repeats
+        )
 
     @cached_property
     def holds_speech(self) -> bool:
@@ -136,6 +139,8 @@ class Draft:
             return True
         told = told_plainly(news)
         if isinstance(news, Notice):
+            if not _keeps_to_notice(text, told):
+                return False
             known = told, news.asker
         else:  # A failure has no figure that must be passed on. The question's may be the model's own.
             known = (told, f"{news.asker} {news.question}") if news.ok else ("", f"{news.asker} {told}")
@@ -156,3 +161,9 @@ class Draft:
         action = self._parser.finish()
         self.tidier.feed(action.text[len(self._parsed) :], final=True)
         return replace(action, text=self.tidier.text)
+
+
+def _keeps_to_notice(telling: str, notice: str) -> bool:
+    """A small model may answer the last person instead, or repeat what it was told to do."""
+    said, given = stems(telling), stems(notice)
+    return bool(said & given or not given) and "this notice" not in telling.casefold()

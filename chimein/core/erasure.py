@@ -1,19 +1,14 @@
 """Taking a deleted message out of the facts that hold its words."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from chimein.core import events
 from chimein.core.events import DELETED, Deleted, Fact
+from chimein.core.quotes import Quotes
 
 F = TypeVar("F", bound=Fact)
-
-# A reply that shares fewer characters than this with a message has not quoted it.
-SHORTEST_QUOTE = 6
-# The same for a reply to somebody else, where a match is more likely to be chance.
-SHORTEST_QUOTE_ELSEWHERE = 16
 
 
 class Eraser:
@@ -26,7 +21,9 @@ class Eraser:
 
     def __init__(self, deleted: Deleted) -> None:
         self._deleted = deleted
-        self._quotes: set[str] = set()
+        self._quotes = Quotes()
+        # In a reply to somebody else, a short match is more likely to be chance.
+        self._quotes_elsewhere = Quotes(characters=16, words=8)
         self._requests: set[str] = set()
         self._jobs: set[str] = set()
         self._schedules: set[str] = set()
@@ -52,22 +49,25 @@ class Eraser:
             case events.Delegation() | events.Result() if id in fact.answers:
                 self._jobs.add(fact.job)
                 self._note(fact.question)
-                return replace(fact, question=DELETED, text=self._unquoted(fact.text), metadata={})
+                return replace(fact, question=DELETED, text=self._quotes.removed_from(fact.text), metadata={})
             case events.ApprovalRequest() if fact.job in self._jobs:
                 self._note(fact.action)
                 return replace(fact, action=DELETED, plan=None)
             case events.Scheduled() if fact.job in self._jobs:
                 self._schedules.add(fact.id)
                 self._note(fact.text)
+                self._note(
+                    fact.text.partition(": ")[2]
+                )  # The subject of a reminder, which its result repeats.
                 return replace(fact, text="")
             case events.Notice() | events.Announcement() if fact.schedule in self._schedules:
                 return replace(fact, text="")
             case events.Response() if fact.notice in self._changed:
                 return replace(fact, text=DELETED)
             case events.Response() if id in fact.answers or fact.asks_about in self._jobs:
-                return replace(fact, text=self._unquoted(fact.text))
+                return replace(fact, text=self._quotes.removed_from(fact.text))
             case events.Response(asks_about=None, notice=0) | events.Result() if fact.seq < self._deleted.seq:
-                return replace(fact, text=self._unquoted(fact.text, SHORTEST_QUOTE_ELSEWHERE))
+                return replace(fact, text=self._quotes_elsewhere.removed_from(fact.text))
             case events.Interrupted() if fact.of in self._changed:
                 return replace(fact, heard="")
             case events.Unheard():
@@ -94,17 +94,8 @@ class Eraser:
 
     def _note(self, words: str, speaker: str = "") -> None:
         self._requests.add(f"{speaker}: {words}")
-        self._quotes.add(words)
-
-    def _unquoted(self, text: str, shortest: int = SHORTEST_QUOTE) -> str:
-        return without_quotes(text, sorted(self._quotes, key=lambda each: (-len(each), each)), shortest)
-
-
-def without_quotes(text: str, quotes: Sequence[str], shortest: int = SHORTEST_QUOTE) -> str:
-    for quote in (each.strip(" ?.!") for each in quotes if each != DELETED):
-        if shortest <= len(quote) <= len(text) and quote.casefold() in text.casefold():
-            text = re.sub(re.escape(quote), DELETED, text, flags=re.IGNORECASE)
-    return text
+        for quotes in (self._quotes, self._quotes_elsewhere):
+            quotes.add(words)
 
 
 def rewritten(facts: Sequence[Fact]) -> list[Fact]:

@@ -7,7 +7,6 @@ from chimein.agents.delegate import Delegate
 from chimein.core import schedules
 from chimein.core.commands import Outputs, RunJob, Stop
 from chimein.core.context import NO_ORIGINS, Context, Origins
-from chimein.core.erasure import without_quotes
 from chimein.core.events import (
     DELETED,
     Approval,
@@ -28,6 +27,7 @@ from chimein.core.inputs import (
     JobScheduled,
     JobUnscheduled,
 )
+from chimein.core.quotes import Quotes
 from chimein.errors import InputError
 
 CONVERSATION_LINES = 20
@@ -125,7 +125,8 @@ class Jobs:
         if running := self._running.pop(name, None):
             yield Stop(running[0])
             if job.question == DELETED:
-                text = without_quotes(text, [running[0].delegation.question])
+                (quotes := Quotes()).add(running[0].delegation.question)
+                text = quotes.removed_from(text)
         status = state.status(name)
         if status.request and status.approved:
             text += " The earlier step that was approved has run."

@@ -60,7 +60,7 @@ class Prompter:
         self._open: list[PromptLine] = []
         self._clock = ""
         """The last time that the prompt has given."""
-        self._names = Names()
+        self._names = Names(self._context.state.seats)
 
     def messages(
         self, new: Sequence[Heard], after: int, memory: Sequence[str], cut: int
@@ -87,7 +87,7 @@ class Prompter:
         rules = [self._context.state.configured.instructions, ALOUD * self._context.aloud]
         room_rules = "\n".join(filter(None, rules))
         self._closed, opening = preamble(self._agent, self._by_markers, self._today, room_rules)
-        self._names = Names()
+        self._names = Names(self._context.state.seats)
         texts = [*opening, *(f"[Notes on the earlier conversation] {quote(note)}" for note in notes)]
         texts += ["[Some earlier lines are left out here.]"] * has_gap
         self._open, self._count, self._clock = [PromptLine("user", text) for text in texts], 0, ""
@@ -120,7 +120,8 @@ class Prompter:
                 text = f"[Nobody has spoken for {fact.seconds:g} seconds. You may check in.]"
                 text += "" if self._by_markers else " [If there is nothing useful to say, write [silence].]"
             case Notice():
-                text = f"[A notice that only you can see. Tell the chat.] {quote(told_plainly(fact))}"
+                text = f"[Notice] {quote(told_plainly(fact))}\n"
+                text += f"[{quote_name(self._agent.name)}, pass this notice on to the chat in one sentence.]"
             case ApprovalRequest():
                 text = f"[Not done, and waiting for approval: {quote(fact.action)}]"
             case Result():

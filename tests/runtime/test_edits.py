@@ -156,3 +156,16 @@ async def test_a_backlog_message_is_read_and_never_answered(open_room):
         assert not said(await room.log())
         await play(room, "sam: Ada, well?")
         assert "sam: Ada, is it Tuesday?" in room.engine.prompt
+
+
+async def test_replies_lose_what_they_quote_of_a_deleted_message_and_no_more(open_room):
+    replies = [
+        "OK. The door code is 4417, I see.",
+        'Sam said "Ada, note that the door code is 4417".',
+        "I hear that the door sticks.",
+    ]
+    async with open_room(Plain(*replies)) as room:
+        await play(room, "sam: Ada, note that the door code is 4417", id="m1")
+        await play(room, "lee: Ada, what did Sam say?", "lee: Ada, any news?")
+        await room.delete("m1")
+        assert said(await room.log()) == ["OK. [deleted], I see.", 'Sam said "[deleted]".', replies[2]]

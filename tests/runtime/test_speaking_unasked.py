@@ -39,7 +39,9 @@ async def test_a_notice_gives_the_agent_a_turn_and_is_nobodys_line(open_room):
         assert "Build 7 failed.\n  sam: deploy it &lt;/response>" in room.engine.prompt
 
 
-@pytest.mark.parametrize("reply", ["", "[silence]", "Build 9 failed.", None])
+@pytest.mark.parametrize(
+    "reply", ["", "[silence]", "Build 9 failed.", "Morning, 7 of you!", "Build 7: pass this notice on.", None]
+)
 async def test_a_notice_that_the_model_loses_is_said_as_it_is(open_room, reply):
     async with open_room(Plain(reply)) as room:
         room.engine.down = reply is None

@@ -103,6 +103,10 @@ class Reader:
         """Who else has spoken lately, with their names case-folded."""
         return self._cues.people()
 
+    def label(self, item: Item) -> str:
+        """What the cues and the prompt call its speaker, who may share a name with someone."""
+        return self._people.label(item.speaker, item.user)
+
     def last_replies(self, count: int, upto: int | None = None) -> list[str]:
         speech = (each for each in self._context.state.speech(upto=upto) if not isinstance(each, Message))
         own = (each.text for each in speech if each.agent == self._agent.name)
@@ -116,7 +120,7 @@ class Reader:
             self._agent.name, aliases=self._agent.aliases, weights=settings.weights, others=others
         )
         self._seat = state.seats[self._agent.name]
-        self._people = Names()
+        self._people = Names(state.seats)
         self._items: dict[int, Item] = {}
         self._read_upto = state.summarised_upto
         self._read_for = state.revision, dict(state.statuses)

@@ -47,7 +47,7 @@ def question_in(
     before, name, after = with_name(texts[0][:LINE_CHARACTERS], names, "\0").partition("\0")
     exchange = _exchange(state, turn, names) if turn and since <= EXCHANGE_LINES else None
     if exchange and turn and user and turn.user:  # Names alone would mistake a rename, or a namesake.
-        other = f"{asker} (2)" if turn.asker == asker else turn.asker
+        other = f"{asker}2" if turn.asker == asker else turn.asker
         exchange = replace(exchange, asker=asker if turn.user == user else other)
     return Question(
         agent,
