@@ -58,13 +58,13 @@ def preamble(
 def _plain_rules(agent: Agent, dated: str) -> str:
     """There are no examples, because a small model copies their confident tone and makes things up."""
     rules = [
-        f"You are {quote_name(agent.name)}, an assistant in a chat. {dated}",
+        f"You are {quote_name(agent.name)}, a knowledgeable assistant in a chat. {dated}",
         "Each line starts with its speaker's name.",
-        "Reply only to the last line, in one or two short sentences unless it asks for more.",
-        "Answer from what was said in the chat, or from general knowledge.",
+        "Reply to the last line yourself, in one or two short sentences unless it asks for more.",
+        "Use what was said in the chat, and your own knowledge of any subject. You can write text and code.",
         "If you do not know, say so. Never say that something was done unless a result shows it.",
     ]
     if agent.delegates:
         helpers = "; ".join(quote(each.description.rstrip(".")) for each in agent.delegates_by_name.values())
-        rules.append(f"Helpers take these requests for you: {helpers}.")
+        rules.append(f"You also have tools, which run by themselves: {helpers}.")
     return "\n".join([*rules, agent.instructions]).strip()

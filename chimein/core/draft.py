@@ -165,5 +165,5 @@ class Draft:
 
 def _keeps_to_notice(telling: str, notice: str) -> bool:
     """A small model may answer the last person instead, or repeat what it was told to do."""
-    said, given = stems(telling), stems(notice)
+    said, given = stems(telling), {stem for stem in stems(notice) if not stem.isdigit()}
     return bool(said & given or not given) and "this notice" not in telling.casefold()

@@ -34,9 +34,9 @@ class Planner:
         how = f"Begin with {RESPONSE}" if by_markers else "Reply in your own words."
         note = f"[This is for you, and needs an answer. {how}]" if insist else ""
         facts = [item.fact for item in batch.items]
-        request = with_note(
-            self._request(self._prompter.messages(facts, after, state.memory, cut), cut), note
-        )
+        asked_at = lead.fact.seq if isinstance(lead.fact, Speech | Notice) and not by_markers else 0
+        messages = self._prompter.messages(facts, after, state.memory, cut, asked_at)
+        request = with_note(self._request(messages, cut), note)
         shows = self._context.settings.show_prompts
         think = partial(Think, turn, room=self._context.room, agent=self._agent.name, show_prompts=shows)
         needs = lead.verdict.needs if isinstance(lead.verdict, AskModel) else None

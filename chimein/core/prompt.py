@@ -34,6 +34,10 @@ from chimein.prompts.template import ChatMessage
 MAX_RESULT_CHARACTERS = 4000
 ALOUD = "You are speaking aloud, so use plain spoken sentences, with no lists, markdown, links or emoji."
 
+# Given several people's lines in one message, a small model writes the next line of the chat, as one of them.
+# So for one turn this stands between the chat and the question, which then reads as addressed to the model.
+_HAS_READ = PromptLine("assistant", "I have read that. What would you like from me?")
+
 _ROLE, _FRAMES = attrgetter("role"), attrgetter("frames")
 
 
@@ -63,9 +67,12 @@ class Prompter:
         self._names = Names(self._context.state.seats)
 
     def messages(
-        self, new: Sequence[Heard], after: int, memory: Sequence[str], cut: int
+        self, new: Sequence[Heard], after: int, memory: Sequence[str], cut: int, asked_at: int = 0
     ) -> list[ChatMessage]:
-        """The `memory` of all up to `cut`, the lines that follow `after`, and the `new` facts."""
+        """The `memory` of all up to `cut`, the lines that follow `after`, and the `new` facts.
+
+        `asked_at` is the `seq` at which the question begins, if the turn is for one.
+        """
         state, history = self._context.state, self._context.state.seats[self._agent.name].history
         self._today = self._time(self._context.now)[0]
         if self._built_for != (
@@ -78,9 +85,15 @@ class Prompter:
                 self._add(state.recent[seq])
         self._count = len(history)
         kept, self._names = (self._clock, self._names), self._names.copy()
-        added = [line for fact in new if fact.seq > after and (line := self._line(fact, whole=True))]
+        added = [
+            (fact.seq, line) for fact in new if fact.seq > after and (line := self._line(fact, whole=True))
+        ]
         self._clock, self._names = kept
-        lines = _with_newest_frames([*self._open, *added], self._context.settings.max_frames)
+        chat = [*self._open, *(line for seq, line in added if seq < asked_at)]
+        asked = [line for seq, line in added if seq >= asked_at]
+        if asked_at and asked and chat and chat[-1].role == "user":
+            chat.append(_HAS_READ)
+        lines = _with_newest_frames(chat + asked, self._context.settings.max_frames)
         return self._closed + _merged(lines)
 
     def _begin(self, notes: Sequence[str], *, has_gap: bool) -> None:

@@ -10,7 +10,7 @@ _WORD = re.compile(r"\w+")
 
 
 class Quotes:
-    """A text quotes a source if it has a run of so many of its `words`, or all of one with so many `characters`."""
+    """To quote a source is to repeat `words` of it in a row, or all of it if it has enough `characters`."""
 
     def __init__(self, characters: int = 4, words: int = 4) -> None:
         self._characters, self._words = characters, words

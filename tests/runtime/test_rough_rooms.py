@@ -288,8 +288,8 @@ def test_a_failed_summary_is_retried_and_no_line_leaves_unaccounted_for():
     room.summaries_fail = False
     room.wait(200)
     room.say("sam", "Ada, hello")
-    prompt = str(room.thinks[-1][1].request.messages)
-    assert all(("sam", line) in room.summarised or f"{line}\\n" in prompt for line in lines)
+    prompt = "\n".join(message["content"] for message in room.thinks[-1][1].request.messages)
+    assert all(("sam", line) in room.summarised or f"{line}\n" in prompt for line in lines)
 
 
 async def test_the_whole_of_a_long_paste_is_summarised(open_room):
@@ -327,4 +327,5 @@ async def test_an_old_line_is_looked_up_without_disturbing_the_prompt(open_room)
     before, after = (turn.messages for turn in room.engine.turns)
     assert "4471" not in str(before)
     assert "kim wrote] Lee, the locker code is 4471" in after[-1]["content"]
-    assert after[: len(before)] == before
+    assert after[0] == before[0]
+    assert after[1]["content"].startswith(before[1]["content"])
