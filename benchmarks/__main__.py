@@ -17,6 +17,7 @@ SUITES = (
     "on_vllm",
     "voice",
     "rooms",
+    "answers",
     "recall",
     "precision",
 )
@@ -44,9 +45,9 @@ def main() -> int:
     if options.json:
         print(json.dumps(rows, indent=2))
     else:
-        print(f"{'':<34}{'ours':>11}{'peer':>11}{'ratio':>8}  unit")
+        print(f"{'':<56}{'ours':>11}{'peer':>11}{'ratio':>8}  unit")
         for name, row in rows.items():
-            print(f"{name:<34}{row['ours']:>11.4g}{row['peer']:>11.4g}{row['ratio']:>8.2f}  {row['unit']}")
+            print(f"{name:<56}{row['ours']:>11.4g}{row['peer']:>11.4g}{row['ratio']:>8.2f}  {row['unit']}")
     return int(failed)
 
 

@@ -23,10 +23,15 @@ def rate(ours: float, peer: float, unit: str) -> dict[str, Any]:
     return {"ours": ours, "peer": peer, "unit": unit, "ratio": ours / peer}
 
 
-def chatter(count: int) -> list[tuple[str, str]]:
-    """People's lines from CHIMEIN_TRANSCRIPT (any file that `chimein eval` reads), with the agent renamed
-    Ada. Without it they come from the repository's model-written chats, since no corpus is shipped."""
-    transcript = read_transcript(Path(os.environ.get("CHIMEIN_TRANSCRIPT", OWN_CHATS)))
+def logs() -> list[Path]:
+    """The files in CHIMEIN_TRANSCRIPT, separated as in PATH: any that `chimein eval` reads. Without it, the
+    repository's model-written chats, since no corpus is shipped."""
+    return [Path(each) for each in os.environ.get("CHIMEIN_TRANSCRIPT", str(OWN_CHATS)).split(os.pathsep)]
+
+
+def chatter(count: int, log: Path | None = None) -> list[tuple[str, str]]:
+    """People's lines from a log, by default the first, with the agent renamed Ada."""
+    transcript = read_transcript(log or logs()[0])
     lines = [
         (message.speaker, message.text.replace(conversation.agent, "Ada"))
         for conversation in transcript.conversations

@@ -8,14 +8,15 @@ import os
 import re
 import sys
 import time
-from statistics import median
+from pathlib import Path
+from statistics import geometric_mean, median
 from typing import Any
 from urllib.request import urlopen
 from uuid import uuid4
 
 import anyio
 
-from benchmarks.common import Rows, always_silent, chatter, cost, seconds_until
+from benchmarks.common import Rows, always_silent, chatter, cost, logs, seconds_until
 from benchmarks.peers import ask_peer
 from benchmarks.server import joyvl_environment
 from chimein import Agent, Runtime, open_engine
@@ -32,6 +33,9 @@ QUESTIONS = (
     "what is the longest bone in the body?",
 )
 CHATTER_BETWEEN = 5
+MESSAGES = 80
+ENGINE_MS = "engine ms a message"
+SIDES = ("ours", "peer")
 
 
 def _fresh_agent() -> Agent:
@@ -42,7 +46,7 @@ def _fresh_agent() -> Agent:
 def _engine_seconds(url: str) -> float:
     """The server's total time in prefill and decode, once it is idle."""
     while True:
-        time.sleep(0.3)
+        time.sleep(0.1)
         with urlopen(url.removesuffix("/").removesuffix("/v1") + "/metrics") as reply:
             metrics = reply.read().decode()
 
@@ -58,10 +62,11 @@ async def _idle(url: str) -> float:
 
 
 async def _room_cost(
-    engine: TokenEngine, url: str, lines: list[tuple[str, str]], decide: Any
-) -> dict[str, Any]:
+    engine: TokenEngine, url: str, lines: list[tuple[str, str]], **settings: Any
+) -> tuple[float, list[str]]:
+    """Our engine ms a message, and each decision as JoyVL's model would write it."""
     outputs = []
-    async with Runtime(engine, decide=decide, markers=True) as runtime:
+    async with Runtime(engine, **settings) as runtime:
         room = await runtime.room("bench", [_fresh_agent()])
         await room.warm()
         began = await _idle(url)
@@ -70,7 +75,12 @@ async def _room_cost(
             outputs.append(f"{RESPONSE} {said[0]}" if said else SILENCE)
             await _idle(url)  # People are slower than the engine, so deferred prefill runs when it is due.
         await room.warm()
-        ours = await _idle(url) - began
+        return (await _idle(url) - began) / len(lines) * 1000, outputs
+
+
+async def _joyvl_cost(
+    engine: TokenEngine, url: str, lines: list[tuple[str, str]], outputs: list[str]
+) -> float:
     tokens = [len(engine.template.tokens.encode(output)) + 1 for output in outputs]
     python, code = joyvl_environment()
     task = {"code": code, "url": url, "model": engine.name, "nonce": uuid4().hex[:8]}
@@ -79,9 +89,25 @@ async def _room_cost(
     ask_peer(
         python, "benchmarks.on_vllm_joyvl", task | {"turns": list(zip(lines, outputs, tokens, strict=True))}
     )
-    return cost(
-        ours / len(lines) * 1000, (await _idle(url) - began) / len(lines) * 1000, "engine ms a message"
-    )
+    return (await _idle(url) - began) / len(lines) * 1000
+
+
+async def _name_gated_cost(
+    engine: TokenEngine, url: str, lines: list[tuple[str, str]], outputs: list[str]
+) -> float:
+    """A bot that is called only for lines with its name, and so misses the others that we answer."""
+    server = Server(url)
+    history = [{"role": "system", "content": f"You are Ada, in group chat {uuid4().hex[:8]}."}]
+    unread, began = [], await _idle(url)
+    for line, output in zip(lines, outputs, strict=True):
+        unread.append(": ".join(line))
+        if re.search(r"\bada\b", line[1], re.IGNORECASE):
+            history.append({"role": "user", "content": "\n".join(unread)})
+            reply, unread = output.removeprefix(RESPONSE), []
+            await _streamed(server, engine.name, history, len(engine.template.tokens.encode(reply)))
+            history.append({"role": "assistant", "content": reply})
+    await server.aclose()
+    return (await _idle(url) - began) / len(lines) * 1000
 
 
 async def _streamed(server: Server, model: str, messages: list[dict[str, str]], tokens: int) -> float:
@@ -100,18 +126,16 @@ async def _streamed(server: Server, model: str, messages: list[dict[str, str]], 
         "temperature": 0,
     }
     await server.stream("chat/completions", body, take)
-    return stamps[0] - began
+    return (stamps[0] if stamps else time.perf_counter()) - began
 
 
-async def _first_word(engine: TokenEngine, url: str, rounds: int) -> Rows:
+async def _first_word(engine: TokenEngine, url: str, log: Path, rounds: int) -> Rows:
     """The peer makes a call for every message, as it must in order to decide, which keeps its cache warm."""
     server, ours, paced, at_once = Server(url), [], [], []
     rule = f"You are Ada, in group chat {uuid4().hex[:8]}. If a message is not for you, reply {SILENCE}"
     history = [{"role": "system", "content": rule}]
-    asides = [line for line in chatter(400) if "ada" not in line[1].lower()]
-    async with Runtime(
-        engine, decide=lambda situation: situation.text.startswith("Ada, "), markers=True
-    ) as runtime:
+    asides = [line for line in chatter(400, log) if "ada" not in line[1].lower()]
+    async with Runtime(engine, decide=lambda situation: situation.text.startswith("Ada, ")) as runtime:
         room = await runtime.room("bench", [_fresh_agent()])
         await room.warm()
         await _streamed(server, engine.name, [*history, {"role": "user", "content": "Hello"}], 1)
@@ -120,7 +144,7 @@ async def _first_word(engine: TokenEngine, url: str, rounds: int) -> Rows:
             waits = []
             for line in lines:
                 await _idle(url)
-                waits.append(await seconds_until(room, line, "delta"))
+                waits.append(await seconds_until(room, line, "delta", "response"))
             ours.append(waits[-1])
             for speaker, text in lines:
                 history.append({"role": "user", "content": f"{speaker}: {text}"})
@@ -140,17 +164,30 @@ async def _first_word(engine: TokenEngine, url: str, rounds: int) -> Rows:
     }
 
 
+async def _on_log(engine: TokenEngine, url: str, log: Path, quick: bool) -> Rows:
+    lines = chatter(20 if quick else MESSAGES, log)
+    ours, outputs = await _room_cost(engine, url, lines)
+    return {
+        "room_cost": cost(ours, await _joyvl_cost(engine, url, lines, outputs), ENGINE_MS),
+        "room_cost: peer answers to its name": cost(
+            ours, await _name_gated_cost(engine, url, lines, outputs), ENGINE_MS
+        ),
+        **await _first_word(engine, url, log, 3 if quick else len(QUESTIONS)),
+    }
+
+
 async def _run(url: str, quick: bool) -> Rows:
     async with await open_engine(url=url, backend="vllm") as engine:
         assert isinstance(engine, TokenEngine)
-        lengths = (20,) if quick else (40, 130)  # The longest has a summary.
-        costs = {count: await _room_cost(engine, url, chatter(count), "blend") for count in lengths}
-        return {
-            **{f"room_cost: {count} messages": row for count, row in costs.items()},
-            "room_cost": costs[lengths[-1]],
-            "silent_turn": await _room_cost(engine, url, chatter(lengths[0] // 2), always_silent),
-            **await _first_word(engine, url, 3 if quick else len(QUESTIONS)),
-        }
+        by_log = {log.stem: await _on_log(engine, url, log, quick) for log in logs()}
+        lines = chatter(10 if quick else 20)
+        ours, outputs = await _room_cost(engine, url, lines, decide=always_silent, markers=True)
+        rows = {"silent_turn": cost(ours, await _joyvl_cost(engine, url, lines, outputs), ENGINE_MS)}
+    for name, first in next(iter(by_log.values())).items():
+        sides = (geometric_mean([max(each[name][side], 1e-9) for each in by_log.values()]) for side in SIDES)
+        rows[name] = cost(*sides, first["unit"])
+        rows |= {f"{name}, on {log}": each[name] for log, each in by_log.items() if len(by_log) > 1}
+    return rows
 
 
 def run(quick: bool) -> Rows:

@@ -29,21 +29,32 @@ async def sit(
     bots: Sequence[str] = (),
     limit: int | None = None,
     show: bool = True,
+    pause: float = 0.0,
     **settings: Any,
 ) -> list[Mark]:
-    """Play a split, or its first `limit` conversations. `settings` go to our `Runtime`."""
+    """Play a split, or its first `limit` conversations, `pause` seconds between lines.
+
+    `settings` go to our `Runtime`.
+    """
     marks = []
     for conversation in conversations(split, bots)[:limit]:
-        marks += await play(engine, conversation, player, show=show, **settings)
+        marks += await play(engine, conversation, player, show=show, pause=pause, **settings)
     return marks
 
 
 async def play(
-    engine: Engine, conversation: Conversation, player: str = "ours", *, show: bool = True, **settings: Any
+    engine: Engine,
+    conversation: Conversation,
+    player: str = "ours",
+    *,
+    show: bool = True,
+    pause: float = 0.0,
+    **settings: Any,
 ) -> list[Mark]:
     bot, marks = conversation.bot, []
 
     def ask(name: str, question: str) -> str:
+        turn.seconds_to_delegate = turn.seconds_to_delegate or time.perf_counter() - began
         turn.ran.append((name, question))
         return bot.delegates[name].answer(question)
 
@@ -51,6 +62,7 @@ async def play(
         print(f"\n== {conversation.title}: {bot.name}, played by {player}", flush=True)
     async with PLAYERS[player](engine, bot, ask, **settings) as hear:
         for line in conversation.lines:
+            await anyio.sleep(pause)
             turn, began = Turn(), time.perf_counter()
             try:
                 turn.said = [text.strip() for text in await hear(line.speaker, line.text) if text.strip()]

@@ -31,6 +31,8 @@ class Turn:
     """Each real run of a delegate, as (name, question)."""
     error: str | None = None
     seconds: float = 0.0
+    seconds_to_delegate: float = 0.0
+    """Until the first delegate began to run, if one did."""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ async def ours(engine: Engine, bot: Bot, ask: Ask, **settings: Any) -> AsyncIter
     async with Runtime(engine, **settings) as runtime:
         agent = Agent(bot.name, bot.instructions, delegates=delegates)
         room = await runtime.room(uuid4().hex, [agent], group=bot.group)
+        await room.warm()
 
         async def hear(speaker: str, text: str) -> list[str]:
             events = [event async for event in await room.say(speaker, text)]
@@ -60,6 +61,10 @@ async def plain(engine: Engine, bot: Bot, ask: Ask) -> AsyncIterator[Hear]:
     tools, key = [_tool(bot, name) for name in bot.delegates], uuid4().hex
     # People leave out a name's punctuation.
     name = r"[\W_]*".join(re.findall(r"[^\W_]+", bot.name))
+
+    if not engine.scripted:  # A bot that has been running has its prompt in the cache.
+        greeting = (*messages, {"role": "user", "content": "Hello"})
+        await engine.generate(Request(greeting, key=key, tools=tools, max_tokens=1), lambda _: None)
 
     async def hear(speaker: str, text: str) -> list[str]:
         messages.append({"role": "user", "content": f"{speaker}: {text}"})

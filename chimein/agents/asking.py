@@ -137,6 +137,7 @@ KIND = Task(
         ("can you cancel booking 17", "action"),
         ("how do i get wine out of a carpet", "general"),
         ("are dogs allowed here", "lookup"),
+        ("excel formula to total the paid rows in my sheet", "general"),
         ("which colour did we settle on", "recap"),
         ("gimme 3 ideas for a card to my neighbour", "general"),
     ),

@@ -7,7 +7,8 @@ from typing import Literal
 
 from chimein.agents import asking
 from chimein.agents.figures import figures
-from chimein.agents.in_chat import InChat
+from chimein.agents.in_chat import InChat, p_answers
+from chimein.agents.keywords import PLAIN_QUESTION, keywords, stems
 from chimein.engines.base import Engine, Request
 from chimein.prompts.escaping import clip, quote
 
@@ -18,6 +19,7 @@ CAN_DO = "[You can handle the next line yourself, so do it now.]"
 MAY_BE_BEYOND = "[If the next line needs private facts or an action, you cannot help with it.]"
 
 _NUMBER_WORDS = re.findall(r"\w+", "zero one two three four five six seven eight nine ten eleven twelve")
+_TIME = re.compile(r"\b(?P<hour>\d\d?)(?::(?P<minutes>\d\d)| ?(?=[ap]\.?m\b|o.clock))", re.IGNORECASE)
 _LIST_NUMBER = re.compile(r"^ *\d+[.)] ", re.MULTILINE)
 
 
@@ -26,15 +28,17 @@ class Caution:
     """A `hint` for the model, and what to check in its reply before anyone hears it."""
 
     hint: str = ""
-    check: Literal["action", "figures"] | None = None
+    check: Literal["action", "figures", "facts"] | None = None
+    """Whether it may claim an action, may have new figures, or may have new facts of any kind."""
+    question: str = ""
     nearest: str = ""
     """The line of the chat that is most like the question."""
 
 
-def caution_for(kinds: Mapping[str, float], found: InChat, *, asks: bool) -> Caution:
+def caution_for(kinds: Mapping[str, float], found: InChat, question: str) -> Caution:
     """Left alone, a small model invents. Told that it may not know, it overlooks what the chat says.
 
-    `kinds` has the probability of each kind of request. `asks` is whether the line is a plain question.
+    `kinds` has the probability of each kind of request.
     """
     acts, looks_up, general = (kinds.get(kind, 0.0) for kind in ("action", "lookup", "general"))
     if acts > 0.4:
@@ -43,14 +47,16 @@ def caution_for(kinds: Mapping[str, float], found: InChat, *, asks: bool) -> Cau
         quoted = "\n".join(f"[Said earlier] {quote(clip(line, 300))}" for line in found.lines[:2])
         if looks_up <= 0.7:
             return Caution(quoted)
-        hint = quoted if found.is_certain else f"{ONLY_THE_CHAT}\n{quoted}"
-        return Caution(hint, "figures", quote(clip(found.lines[0], 200)))
+        nearest = quote(clip(found.lines[0], 200))
+        if found.is_certain:
+            return Caution(quoted, "figures", question, nearest)
+        return Caution(f"{ONLY_THE_CHAT}\n{quoted}", "facts", question, nearest)
     if looks_up > 0.5:
-        return Caution(MAY_NOT_KNOW, "figures" if looks_up > 0.85 else None)
+        return Caution(MAY_NOT_KNOW, "facts" if looks_up > 0.6 else None, question)
     if acts + looks_up > 0.25 and general < 0.5:
         return Caution(MAY_BE_BEYOND)
     # After one refusal, a small model refuses the next request too unless it is told otherwise.
-    return Caution(CAN_DO if kinds and not asks else "")
+    return Caution(CAN_DO if kinds and not PLAIN_QUESTION.match(question) else "")
 
 
 async def checked(engine: Engine, caution: Caution, request: Request, reply: str) -> str:
@@ -58,14 +64,33 @@ async def checked(engine: Engine, caution: Caution, request: Request, reply: str
     if caution.check == "action":
         odds = await asking.CLAIMS.choose(engine, asking.shown(reply))
         return "Sorry, I can't do that." if odds and odds["yes"] > 0.5 else reply
-    prompt = " ".join(str(message["content"]) for message in request.messages)
-    known = figures(prompt) | {
-        str(_NUMBER_WORDS.index(word)) for word in set(prompt.lower().split()) & {*_NUMBER_WORDS}
-    }
-    hours = [int(each) for each in known if each.isdecimal() and len(each) <= 2]
-    known |= {"00", *(str((hour + 12) % 24) for hour in hours)}  # 17:30 is 5:30.
-    if figures(_LIST_NUMBER.sub("", reply)) <= known:
-        return reply
-    return "I'm not sure." + (
-        f' The nearest thing said here was "{caution.nearest}".' if caution.nearest else ""
+    prompt = " ".join(str(message["content"]) for message in request.messages).casefold()
+    is_made_up = _has_new_figures(reply, prompt) or (
+        caution.check == "facts"
+        and _is_mostly_new(reply, caution.question, prompt)
+        # "I don't have that information" is new too, but it is no answer.
+        and (await p_answers(engine, [reply], caution.question) or 0) > 0.5
     )
+    if not is_made_up:
+        return reply
+    return "I'm not sure." + f' The nearest thing said here was "{caution.nearest}".' * bool(caution.nearest)
+
+
+def _has_new_figures(reply: str, prompt: str) -> bool:
+    known = figures(prompt) | {
+        str(_NUMBER_WORDS.index(word)) for word in {*prompt.split()} & {*_NUMBER_WORDS}
+    }
+    # Times may be put another way: 17:30 as 5:30, and 5 as 5:00 or 17:00.
+    for time in _TIME.finditer(reply):
+        hour, minutes = int(time["hour"]), time["minutes"] or "00"
+        hours = {f"{each:0{width}}" for each in (hour, (hour + 12) % 24) for width in (1, 2)}
+        if hours & known and minutes in {"00", *known}:
+            reply = reply.replace(time[0], "")
+    return not figures(_LIST_NUMBER.sub("", reply)) <= known
+
+
+def _is_mostly_new(reply: str, question: str, prompt: str) -> bool:
+    """Whether most of what a reply adds to the question is nowhere in the prompt."""
+    added = stems(reply) - stems(question)
+    known = {word[:4] for word in keywords(prompt)}
+    return len(added - known) > len(added) / 2

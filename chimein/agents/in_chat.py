@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from chimein.agents import asking
 from chimein.agents.figures import figures
-from chimein.agents.keywords import PLAIN_QUESTION
+from chimein.agents.keywords import PLAIN_QUESTION, stems
 from chimein.agents.question import Question
 from chimein.engines.base import Engine
 
@@ -36,7 +36,7 @@ async def in_last_answer(engine: Engine, question: Question) -> InChat | None:
         return None
     if not PLAIN_QUESTION.match(text) or _WANTS_NEWS.search(text) or figures(text) - figures(before.answer):
         return None
-    p = await _p_answers(engine, [before.answer], text)
+    p = await p_answers(engine, [before.answer], text)
     return InChat([before.answer], is_certain=True) if p and p > LIKELY else None
 
 
@@ -48,15 +48,16 @@ async def among(engine: Engine, question: Question, text: str, related: Sequence
         # The line that is most like a question is often the same question, and the next one answered it.
         asks = "?" in line or PLAIN_QUESTION.match(line.partition(": ")[2])
         passage = [line, following[line]] if asks and line in following else [line]
-        p = await _p_answers(engine, passage, text)
-        # What was put to the agent is routed again, since the answer may have changed.
-        if p and p > SURE and line in question.statements:
+        p = await p_answers(engine, passage, text)
+        # A question to the agent is routed again, since its answer may have changed. A note to it is not.
+        tells_more = not asks and len(stems(line) - stems(text)) > 3
+        if p and p > SURE and (line in question.statements or tells_more):
             return InChat(passage, is_certain=True)
         is_ruled_out &= p is not None and p < RULED_OUT
     return InChat(() if is_ruled_out else related)
 
 
-async def _p_answers(engine: Engine, passage: Sequence[str], text: str) -> float | None:
+async def p_answers(engine: Engine, passage: Sequence[str], text: str) -> float | None:
     asked = f"Note: {asking.shown(' / '.join(passage))}\nQuestion: {asking.shown(text)}"
     odds = await asking.ANSWERS.choose(engine, asked)
     return odds["yes"] if odds else None

@@ -28,7 +28,7 @@ SAME_ASKER_BIAS, OTHER_ASKER_BIAS, NAMED_BIAS = 1.1, 2.0, 1.0
 CUE_WEIGHT = 0.15
 
 # By embeddings alone: a match that needs no model, the lead that it needs, and one not worth asking about.
-CLEAR_MATCH, CLEAR_LEAD, NO_MATCH = 0.6, 0.1, 0.15
+CLEAR_MATCH, CLEAR_LEAD, NO_MATCH = 0.5, 0.1, 0.15
 
 # A line that the model finds to hold the answer counts as at least this close to the question.
 ANSWERING_LINE = 0.65
@@ -77,7 +77,7 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
         and not repeats_question(question)
         and (told := await in_chat.in_last_answer(engine, question))
     ):
-        return Plan(caution=caution_for({"lookup": 1.0}, told, asks=True))
+        return Plan(caution=caution_for({"lookup": 1.0}, told, question.text))
     whole = question.text if unasked else await standing_alone(engine, question)
     text = _TO_THE_ROOM.sub("", whole, count=1) or whole
     match = await match_delegates(agent, text, [*question.requests, *question.statements])
@@ -110,7 +110,7 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
     evidence = Evidence(text, match, said, chosen, kinds or {}, previous, found.is_certain)
     if delegate := await choose(engine, delegates, evidence, unasked=unasked):
         return Plan(delegate, whole)
-    return Plan(caution=caution_for(evidence.kinds, found, asks=bool(PLAIN_QUESTION.match(text))))
+    return Plan(caution=caution_for(evidence.kinds, found, text))
 
 
 async def _plan_alone(engine: Engine, question: Question) -> Plan:
@@ -119,7 +119,7 @@ async def _plan_alone(engine: Engine, question: Question) -> Plan:
         return Plan()
     related = sharing_most(question.text, [*question.requests, *question.statements])
     found = await _look_in_chat(engine, question, question.text, kinds, related)
-    return Plan(caution=caution_for(kinds, found, asks=bool(PLAIN_QUESTION.match(question.text))))
+    return Plan(caution=caution_for(kinds, found, question.text))
 
 
 async def _look_in_chat(

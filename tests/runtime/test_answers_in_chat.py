@@ -4,6 +4,9 @@ import pytest
 from stand_ins import Plain, play, said
 
 from chimein import Agent, Delegate
+from chimein.agents.honesty import caution_for, checked
+from chimein.agents.in_chat import InChat
+from chimein.engines import Request
 
 pytestmark = pytest.mark.anyio
 
@@ -70,3 +73,23 @@ async def test_a_fragment_that_the_model_answers_is_still_put_to_the_delegate(op
     async with open_room(engine, ada("There are none."), group=True) as room:
         events = await play(room, "sam: ada train times on saturday", "sam: sunday any better?")
     assert jobs(events) == ["train times on sunday"]
+
+
+@pytest.mark.parametrize(
+    ("question", "written", "is_heard"),
+    [
+        ("is gran still ill?", "Gran is recovering comfortably at home.", False),
+        ("is gran still ill?", "I have no information about her health.", True),
+        ("how long is parental leave?", "It is 12 weeks.", False),
+        ("who has the spare key?", "Morag keeps it.", True),
+        ("when do we shut?", "At 2 pm.", True),
+        ("when do we shut?", "At 2:45.", False),
+    ],
+)
+async def test_a_private_fact_is_heard_only_if_the_prompt_has_it(question, written, is_heard):
+    engine = model(answers=lambda text: "no" if "no information" in text else "yes")
+    request = Request(
+        [{"role": "user", "content": f"Morag keeps the spare key. We shut at 14:00. {question}"}]
+    )
+    heard = await checked(engine, caution_for({"lookup": 1.0}, InChat(), question), request, written)
+    assert heard == (written if is_heard else "I'm not sure.")
