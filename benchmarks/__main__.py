@@ -9,6 +9,8 @@ from importlib import import_module
 
 SUITES = (
     "silent_pass",
+    "decode",
+    "start",
     "embedded",
     "overhead",
     "footprint",

@@ -91,6 +91,6 @@ def _has_new_figures(reply: str, prompt: str) -> bool:
 
 def _is_mostly_new(reply: str, question: str, prompt: str) -> bool:
     """Whether most of what a reply adds to the question is nowhere in the prompt."""
-    added = stems(reply) - stems(question)
+    added = {stem for stem in stems(reply) - stems(question) if len(stem) > 2 and not stem[0].isdigit()}
     known = {word[:4] for word in keywords(prompt)}
     return len(added - known) > len(added) / 2

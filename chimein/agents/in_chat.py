@@ -29,15 +29,14 @@ class InChat:
     is_certain: bool = False
 
 
-async def in_last_answer(engine: Engine, question: Question) -> InChat | None:
+async def in_last_answer(engine: Engine, question: Question) -> bool:
     """A delegate often says more than was asked, and the follow-up asks for the rest."""
     before, text = question.exchange, question.text
     if not (before and before.delegate and before.answer and question.is_follow_up):
-        return None
+        return False
     if not PLAIN_QUESTION.match(text) or _WANTS_NEWS.search(text) or figures(text) - figures(before.answer):
-        return None
-    p = await p_answers(engine, [before.answer], text)
-    return InChat([before.answer], is_certain=True) if p and p > LIKELY else None
+        return False
+    return (await p_answers(engine, [before.answer], text) or 0) > LIKELY
 
 
 async def among(engine: Engine, question: Question, text: str, related: Sequence[str]) -> InChat:

@@ -72,12 +72,8 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
         return await _plan_alone(engine, question)
     if before and before.delegate and not unasked and was_invited(question.text, before.answer):
         return Plan(before.delegate, question.text)
-    if (
-        not unasked
-        and not repeats_question(question)
-        and (told := await in_chat.in_last_answer(engine, question))
-    ):
-        return Plan(caution=caution_for({"lookup": 1.0}, told, question.text))
+    if not unasked and not repeats_question(question) and await in_chat.in_last_answer(engine, question):
+        return Plan(caution=Caution(check="figures"))
     whole = question.text if unasked else await standing_alone(engine, question)
     text = _TO_THE_ROOM.sub("", whole, count=1) or whole
     match = await match_delegates(agent, text, [*question.requests, *question.statements])
