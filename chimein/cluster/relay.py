@@ -22,6 +22,7 @@ from chimein.server.sockets import RECONNECT
 ATTEMPTS = int(4 * LEASE_SECONDS / RENEW_SECONDS)
 
 _ROOM_PATH = re.compile(r"/v1/rooms/([^/]+)")
+_NEEDS_OPEN_ROOM = re.compile(r"/v1/rooms/[^/]+/(?:schedules|jobs)/?")
 _SESSION_PATHS = ("/v1/chat/completions", "/reset", "/v1/streaming/reset", "/v1/streaming/persona")
 _RELAYED = "chimein.relayed"
 _CLIENT_LEFT = (OSError, RuntimeError)
@@ -42,8 +43,7 @@ class Relay:
         self._locate = locate
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # Any node can read from the store.
-        if scope["type"] == "lifespan" or _RELAYED in scope or scope.get("method") in ("GET", "HEAD"):
+        if scope["type"] == "lifespan" or _RELAYED in scope or _only_reads_store(scope):
             await self._app(scope, receive, send)
             return
         with suppress(ClientDisconnect):
@@ -92,6 +92,11 @@ async def answer(app: ASGIApp, link: Link) -> None:
     except Exception as error:  # One request's fault must not stop the node.
         log.error("relayed_request_failed", error=type(error).__name__)
     await link.send(None)
+
+
+def _only_reads_store(scope: Scope) -> bool:
+    """Any node can do that."""
+    return scope.get("method") in ("GET", "HEAD") and not _NEEDS_OPEN_ROOM.fullmatch(scope["path"])
 
 
 def _room_of(scope: Scope, first: Message) -> str | None:

@@ -95,7 +95,7 @@ class Run:
             return requests.Edit(await self.room.message(step.edit.id), text)
         if step.delete is not None:
             return requests.Delete(await self.room.message(step.delete))
-        return step.configure and requests.Configure(step.configure.model_dump(exclude_unset=True))
+        return requests.Configure(step.configure.model_dump(exclude_unset=True)) if step.configure else None
 
     async def _intervene(self, step: Step) -> None:
         if step.speech:
