@@ -5,12 +5,12 @@ import random
 import statistics
 import tempfile
 import time
-from pathlib import Path
+from contextlib import AsyncExitStack
 
 import anyio
 
 from benchmarks.common import seconds_until
-from chimein import Agent, Runtime, ScriptedEngine
+from chimein import Agent, Room, Runtime, ScriptedEngine
 from chimein.core.events import Scheduled
 from chimein.server import Lobby
 from chimein.stores import open_journal
@@ -36,35 +36,49 @@ async def fill(store: str, rooms: int, each: int) -> None:
             tasks.start_soon(work)
 
 
-async def measure(label: str, store: str) -> None:
-    engine, began = ScriptedEngine(["</response> Yes."] * TURNS), time.process_time()
-    async with Runtime(engine, store=store) as runtime, Lobby(runtime, [Agent("Ada")]) as lobby:
-        await anyio.sleep(5)
-        started = time.process_time()
-        await anyio.sleep(IDLE_SECONDS)
-        idle = (time.process_time() - started) / IDLE_SECONDS
-        async with lobby.visit("room 0") as visited:
-            busy = time.process_time()
-            line = "sam", "Ada, are you there?"
-            turns = [await seconds_until(visited.room, line, "response") for _ in range(TURNS)]
-            busy = (time.process_time() - busy) / TURNS
-    print(
-        f"{label}: {started - began:.2f} s of CPU to start, {idle:.3%} of a core when idle, "
-        f"{1000 * statistics.median(turns):.2f} ms a turn, with {1000 * busy:.2f} ms of CPU"
+async def open_room(stack: AsyncExitStack, store: str) -> Room:
+    runtime = await stack.enter_async_context(
+        Runtime(ScriptedEngine(["</response> Yes."] * TURNS), store=store)
     )
+    lobby = await stack.enter_async_context(Lobby(runtime, [Agent("Ada")]))
+    return (await stack.enter_async_context(lobby.visit("room 0"))).room
 
 
-async def work(rooms: int, each: int, store: str | None) -> None:
+async def cpu_while_sleeping(seconds: float) -> float:
+    began = time.process_time()
+    await anyio.sleep(seconds)
+    return time.process_time() - began
+
+
+async def compare(full: str, empty: str) -> None:
+    async with AsyncExitStack() as stack:
+        began = time.process_time()
+        rooms = {"With them": await open_room(stack, full)}
+        await anyio.sleep(10)
+        print(f"Starting: {time.process_time() - began:.2f} s of CPU")
+        print(f"Idle: {await cpu_while_sleeping(IDLE_SECONDS) / IDLE_SECONDS:.3%} of a core")
+        rooms["With none"] = await open_room(stack, empty)
+        times: dict[str, list[tuple[float, float]]] = {label: [] for label in rooms}
+        for label in list(rooms) * TURNS:  # In turn, so that the machine's load falls on both alike.
+            began = time.process_time()
+            seconds = await seconds_until(rooms[label], ("sam", "Ada, are you there?"), "response")
+            times[label].append((seconds, time.process_time() - began))
+    for label, turns in times.items():
+        wall, cpu = (1000 * statistics.median(each) for each in zip(*turns, strict=True))
+        print(f"{label}: the median turn takes {wall:.2f} ms, and {cpu:.2f} ms of CPU")
+
+
+async def work(rooms: int, each: int, stores: list[str] | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        store = store or str(Path(folder, "rooms.db"))
-        await fill(store, rooms, each)
-        await measure(f"{rooms:,} rooms of {each:,} schedules", store)
+        full, empty = stores or (f"{folder}/full.db", f"{folder}/empty.db")
+        await fill(full, rooms, each)
+        await compare(full, empty)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.schedules", description=__doc__)
     parser.add_argument("--rooms", type=int, default=100_000)
     parser.add_argument("--each", type=int, default=1, help="schedules in each room")
-    parser.add_argument("--store", help="an empty store; by default, a temporary SQLite file")
+    parser.add_argument("--stores", nargs=2, help="two empty stores; by default, temporary SQLite files")
     options = parser.parse_args()
-    anyio.run(work, options.rooms, options.each, options.store)
+    anyio.run(work, options.rooms, options.each, options.stores)

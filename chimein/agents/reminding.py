@@ -161,7 +161,9 @@ class _Reminders:
             self._schedules.cancel(each.id)
         if len(chosen) > 1:
             return f"I cancelled {len(chosen)} reminders:\n{self._listed(chosen)}"
-        return f"I cancelled your reminder: {_subject(chosen[0])}." if _subject(chosen[0]) else "I cancelled it."
+        return (
+            f"I cancelled your reminder: {_subject(chosen[0])}." if _subject(chosen[0]) else "I cancelled it."
+        )
 
     def _move(self, words: str) -> str:
         if later := re.search(r" (?:back by|back|by) (?=\d|an? |half)", words):

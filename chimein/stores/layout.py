@@ -34,6 +34,9 @@ _TABLES = (
     ) WITHOUT ROWID""",
     "CREATE UNIQUE INDEX places_of_messages ON places (room, message) WHERE message IS NOT NULL",
     "CREATE INDEX places_of_summaries ON places (room, seq) WHERE type = 'summary'",
+    # When each room that has schedules is next due.
+    "CREATE TABLE alarms (room INTEGER PRIMARY KEY, due REAL NOT NULL)",
+    "CREATE INDEX alarms_in_order ON alarms (due)",
     """CREATE VIEW bodies AS
         SELECT key, seq, type, message, substr(data, -size - free, size) AS body
         FROM rooms CROSS JOIN places ON room = number CROSS JOIN blocks ON id = block""",
@@ -44,11 +47,6 @@ _TABLES = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
-
-_ALARMS = """
-    CREATE TABLE IF NOT EXISTS alarms (room INTEGER PRIMARY KEY, due REAL NOT NULL);
-    CREATE INDEX IF NOT EXISTS alarms_in_order ON alarms (due);
-"""
 
 # Inserting a `Row` into this view stores it, so that any number of facts take one statement.
 _PREVIOUS = "FROM places WHERE room = new.room AND seq = new.seq - 1"
@@ -107,7 +105,6 @@ def bring_up_to_date(db: sqlite3.Connection) -> None:
     if _pragma(db, "auto_vacuum") != _GIVES_SPACE_BACK:
         # This also clears the old copies of text that format 1 left in the file.
         db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
-    db.executescript(_ALARMS)
     db.execute("DROP VIEW IF EXISTS temp.appends")
     db.execute("PRAGMA temp_store = MEMORY")  # Or a large append's undo log would go to a temporary file.
     for statement in _APPENDING:
