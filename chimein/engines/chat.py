@@ -1,11 +1,12 @@
 """Any OpenAI-compatible chat server."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from chimein import parsers
+from chimein.engines import chat_scores
 from chimein.engines.any_family import AnyFamily
 from chimein.engines.base import Emit, Engine, Request
 from chimein.engines.chat_reply import ChatReply
@@ -22,6 +23,7 @@ class ChatEngine(Engine):
 
     `fields` are added to every request. What the server refuses is left out, and once that has worked it
     stays out. `refused` has what is known to be so from the start.
+    With `lists_logprobs`, words can be scored.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class ChatEngine(Engine):
         format: str | None = None,
         fields: dict[str, Any] | None = None,
         refused: Iterable[str] = (),
+        lists_logprobs: bool = False,
     ) -> None:
         self.name = name
         self.context = context
@@ -41,6 +44,7 @@ class ChatEngine(Engine):
         self._family_in_prompt = AnyFamily(None) if format else self._family
         self._fields = {"model": name, **(fields or {})}
         self._refused = set(refused)
+        self._lists_logprobs = lists_logprobs
         self._sees_images = False
         self._opens_reasoning: dict[Thinking, bool] = {}
         """For each setting that has been tried, whether the server's template opens a reasoning block."""
@@ -64,6 +68,13 @@ class ChatEngine(Engine):
                     refused |= more
                     if IMAGES in more and (self._sees_images or is_about_one_image(complaint)):
                         passing.add(IMAGES)
+
+    async def score(self, request: Request, choices: Sequence[str]) -> list[float] | None:
+        if not (self._lists_logprobs and chat_scores.can_tell_apart(choices)) or request.start:
+            return None
+        body = chat_body(request, self._fields, self._refused | {"stream"}) | chat_scores.FIELDS
+        read = partial(chat_scores.read_scores, choices)
+        return await self._server.post("chat/completions", body, read, partial(self.count, request))
 
     async def check(self) -> None:
         await self._server.models()

@@ -74,7 +74,15 @@ async def _connect(
             _member(abilities, each) is False for each in ("supports_tools", "supports_tool_calls")
         )
         refused = {TOOLS} if lacks_tools else set()
-        return ChatEngine(server, card["id"], context=context, format=format, fields=fields, refused=refused)
+        return ChatEngine(
+            server,
+            card["id"],
+            context=context,
+            format=format,
+            fields=fields,
+            refused=refused,
+            lists_logprobs=card.get("owned_by") == "llamacpp",
+        )
     except BaseException:
         with anyio.CancelScope(shield=True):
             await server.aclose()

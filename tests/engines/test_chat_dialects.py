@@ -1,6 +1,7 @@
 """Stand-ins that refuse and reply as particular servers do."""
 
 import json
+import math
 
 import pytest
 
@@ -272,6 +273,28 @@ async def test_tools_go_in_the_prompt_where_llama_cpp_would_drop_them(model_serv
     async with await open_engine(url=model_server.url) as engine:
         assert [call.name for call in (await generate(engine, tools=TOOLS)).tool_calls] == ["order"]
     assert "Orders." in model_server.requests[0]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(
+    ("choices", "listed", "scores"),
+    [
+        (["weather", "none"], {"we": 0.5, " Weather": 0.1, "none": 0.2, "I": 0.1}, [0.75, 0.25]),
+        (["send_mail", "send_text", "none"], {"send": 0.6, "none": 0.4}, None),
+        (["yes", "no"], {"<think>": 0.99, "no": 0.01}, None),
+        (["yes", "no"], {}, None),
+    ],
+)
+async def test_llama_cpp_scores_words_by_their_first_tokens(model_server, choices, listed, scores):
+    model_server.models = [{"id": "m", "owned_by": "llamacpp"}]
+    top = [{"token": token, "logprob": math.log(p)} for token, p in listed.items()]
+    model_server.replies.append(
+        {"choices": [{"logprobs": {"content": [{"top_logprobs": top}]} if top else None}]}
+    )
+    async with await open_engine(url=model_server.url) as engine:
+        assert await engine.score(Request(HELLO), choices) == (scores and pytest.approx(scores))
+        assert await engine.score(Request(HELLO), ["</response>", "</silence>"]) is None
+    (sent,) = model_server.requests
+    assert (sent["max_tokens"], sent["logprobs"], sent["stream"]) == (1, True, False)
 
 
 OLLAMA = {"id": "m:latest", "owned_by": "library"}
