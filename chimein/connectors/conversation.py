@@ -129,7 +129,8 @@ class Conversation:
         if not isinstance(change, Incoming):
             return await despite_outages(self._name, partial(self._amend, change))
         if opener := await self._missing_opener(change):
-            await self._store(replace(opener, context=True, fetch_opener=None))
+            with suppress(InputError):  # It may have no words, and the reply must not be lost with it.
+                await self._store(replace(opener, context=True, fetch_opener=None))
             if opener.speaker is Bot.ITSELF:
                 change = replace(change, reply_to=change.reply_to or Bot.ITSELF)
         if change.thread:

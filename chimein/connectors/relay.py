@@ -8,7 +8,7 @@ import anyio
 from chimein.connectors.network import Network, ShowsTyping, pauses
 from chimein.connectors.recent import Recent
 from chimein.connectors.replies import said_in_channel
-from chimein.core.events import Edited, Event, Message
+from chimein.core.events import Decision, Edited, Event, Message
 from chimein.errors import RoomBusyError, RoomClosedError, SecondWriterError, StoreError
 from chimein.log import log
 from chimein.runtime.room import Room
@@ -43,7 +43,8 @@ class Relay:
         self._address_for = address_for
         self._sending = False
         self._ids = Recent[str]()  # Of messages, by their seq.
-        self._question: str | None = None
+        self._latest: str | None = None  # The newest message that may yet be answered.
+        self._question: str | None = None  # The one for which the typing sign is up.
         self._typing = anyio.CancelScope()
         self._one_sign = anyio.Lock()  # The last sign is taken down before the next goes up.
 
@@ -75,11 +76,13 @@ class Relay:
                 await self._network.send(address, text)
             self._sending = False
         if isinstance(event, Message | Edited):
-            self._ids[str(event.seq)] = event.id
+            self._latest = self._ids[str(event.seq)] = event.id
+        elif isinstance(event, Decision) and not self.room.thinking:
+            self._latest = None
         if not self.room.thinking:
             self._show_typing_for(None)
-        elif isinstance(event, Message | Edited) and self._question is None:
-            self._show_typing_for(event.id)
+        elif self._question is None:
+            self._show_typing_for(self._latest)
 
     def _answered_by(self, event: Event) -> str | None:
         """The id of the message that some speech answers."""

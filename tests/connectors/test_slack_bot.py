@@ -119,6 +119,13 @@ async def test_a_thread_is_a_room_that_begins_with_its_first_message(service):
             assert "sessions" not in str(await runtime.journal.read(room))
 
 
+async def test_a_thread_under_a_message_with_no_words_is_heard(service):
+    async with running(bot(service), ["</response> A poll."]):
+        poll = await service.say(LEE, "", blocks=[{"type": "divider"}])
+        await service.say(SAM, "Ada, what is this?", under=poll)
+        assert await service.sent(1) == [(GENERAL, poll["ts"], "A poll.")]
+
+
 async def test_a_yes_in_a_thread_under_the_bots_request_approves_it_but_not_from_another_sam(service):
     deployed = []
 
