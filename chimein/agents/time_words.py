@@ -164,7 +164,8 @@ def _date_in_figures(found: Found) -> Said:
 
 
 def _after(found: Found) -> Said:
-    return {"after": _length(found["length"])}
+    units = [unit for _, _, unit, _ in re.findall(_AMOUNT, found["length"])]
+    return {"after": _length(found["length"]), "counts_hours": units[0][0] in "smh" and units[0][:2] != "mo"}
 
 
 def _each(found: Found) -> Said:

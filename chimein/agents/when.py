@@ -21,6 +21,8 @@ NO_SUCH_REPEAT = 'I cannot repeat a reminder like that. Try "every weekday at 9"
 @dataclass(frozen=True, slots=True)
 class When:
     after: relativedelta | None = None
+    counts_hours: bool = False
+    """Whether `after` was given in hours or less. 24 hours are not a day when the clocks change."""
     every: relativedelta | None = None
     shift: relativedelta | None = None
     """As in "a week from Friday"."""
@@ -76,7 +78,10 @@ class When:
         if _seconds(wait) and (self.clock or self.part):
             raise InputError(ONE_TIME)
         if wait is not None and not (self.clock or self.part or self.weekdays):
-            # Days follow the clock on the wall, and hours do not.
+            if self.counts_hours:
+                return datetime.fromtimestamp(
+                    now.timestamp() + 86400 * wait.days + _seconds(wait), now.tzinfo
+                )
             days = now + relativedelta(years=wait.years, months=wait.months, days=wait.days)
             return datetime.fromtimestamp(days.timestamp() + _seconds(wait), now.tzinfo)
         there = now.astimezone(ZoneInfo(self.zone)) if self.zone else now

@@ -82,3 +82,49 @@ async def test_a_request(line):
         assert wanted.removeprefix("refused:").strip() in found
     else:
         assert found == wanted
+
+
+async def test_two_people_with_one_name_have_their_own_reminders():
+    desk = Desk()
+    await desk.ask("remind me at 5 about the rent", "Sam", "U1")
+    assert await desk.ask("list my reminders", "Sam", "U2") == "You have no reminders."
+    for user in ("U2", None):
+        with pytest.raises(DelegateError, match="no reminders"):
+            await desk.ask("cancel the rent one", "Sam", user)
+    assert await desk.ask("cancel the rent one", "Samuel", "U1") == "I cancelled your reminder: the rent."
+
+
+async def test_it_says_back_whom_it_will_remind_and_when():
+    desk = Desk()
+    answer = await desk.ask("remind lee on friday at 9 to merge")
+    assert answer == "I'll remind lee on Friday 12 March at 09:00 WET: merge."
+    assert desk.made[0].text == "lee, a reminder from tom: merge"
+
+
+async def test_it_asks_when_and_takes_the_reply():
+    desk = Desk()
+    with pytest.raises(DelegateError, match="When") as asked:
+        await desk.ask("Ada, remind me later to call the bank")
+    desk.lines.append(("Ada", str(asked.value)))
+    assert await desk.ask("tomorrow at 10 please") == "I'll remind you tomorrow at 10:00 WET: call the bank."
+
+
+async def test_snoozing_repeats_the_reminder_that_was_last_given():
+    desk = Desk()
+    desk.lines += [("Ada", "tom, here is your reminder: tea"), ("Ada", "lee, here is your reminder: rent")]
+    assert await desk.ask("snooze for 5 minutes") == "I'll remind you in 5 minutes, at 14:25 WET: tea."
+
+
+@pytest.mark.parametrize(
+    ("words", "due"),
+    [("in 3 hours", "03-28 03:30"), ("in 1 day", "03-28 23:30"), ("in 24 hours", "03-29 00:30")],
+)
+async def test_hours_pass_and_days_follow_the_clock_when_it_changes(words, due):
+    desk = Desk(datetime(2027, 3, 27, 23, 30, tzinfo=LISBON))
+    await desk.ask(f"remind me {words}")
+    assert timing(desk.made[0]) == due
+
+
+async def test_an_overlong_request_is_refused():
+    with pytest.raises(DelegateError, match="up to 1,000 characters"):
+        await Desk().ask("remind me in 5 minutes to " + "go " * 400)

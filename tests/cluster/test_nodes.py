@@ -117,11 +117,11 @@ async def test_a_lost_nodes_job_ends_without_a_new_message(nats):
 async def test_an_orphaned_room_is_read_once_while_other_rooms_open(nats, monkeypatch):
     read, reads, den_is_open = JetStreamJournal._read, [], anyio.Event()
 
-    async def slow(journal, index, *arguments, **keywords):
+    async def slow(journal, room, index, *arguments, **keywords):
         if index.last_seq:
             reads.append(index.last_seq)
             await den_is_open.wait()
-        return await read(journal, index, *arguments, **keywords)
+        return await read(journal, room, index, *arguments, **keywords)
 
     async def visit():
         async with one.lobby.visit(NAME):
