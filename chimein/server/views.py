@@ -37,12 +37,14 @@ class View:
     def _rendered(self, event: Event) -> dict[str, Any]:
         if isinstance(event, Decision | Error):
             self._drafts.pop(event.agent, None)
+        if isinstance(event, Response) and event.asks_about:
+            return {"html": None}  # People must see every character of what they approve.
         if isinstance(event, Response | Delegation):
             return {"html": markdown.render(event.text)}
         if isinstance(event, Delta):
             self._drafts[event.agent] = draft = self._drafts.get(event.agent, "") + event.text
             lines, _, rest = draft.rpartition("\n")
-            if "\n" in event.text and (html := markdown.render(lines)):
+            if "\n" in event.text and (html := markdown.render(lines + "\n")):
                 return {"html": html, "rest": rest}
         return {}
 

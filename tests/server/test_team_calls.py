@@ -186,6 +186,28 @@ def test_markdown_makes_no_script_image_or_odd_link(text):
     assert not any(tag in html for tag in ("<img", "<script", "<a "))
 
 
+@pytest.mark.parametrize(
+    "text", ["2*3*4 = 24", "2**8 + 2**9", "(1+2)*(3+4)*5", "a*b + c*d", "42.", "# of eggs"]
+)
+def test_markdown_leaves_sums_and_short_answers_as_they_are(text):
+    assert markdown.render(text) == f"<p>{text}</p>\n"
+
+
+def test_markdown_still_gives_emphasis_inside_a_word():
+    assert markdown.render("**A**pple(s), *big*") == "<p><strong>A</strong>pple(s), <em>big</em></p>\n"
+
+
+async def test_a_request_for_approval_is_not_rendered(serve, deployer):
+    async with serve(
+        "</response> </delegation> Remove *all* [old](https://example.com)", agent=deployer
+    ) as server:
+        await server.say("Ada, tidy up")
+        await server.events()
+        asking = (await server.http.get(f"{DEN}/events?html=true")).json()["events"][-1]
+        assert ("*all* [old]" in asking["text"], asking["html"]) == (True, None)
+
+
 def test_markdown_that_is_too_large_is_left_as_text():
     assert markdown.render("x" * 20_001) is None
+    assert markdown.render("[a] " * 1000 + "\n\n[a]: https://example.com/" + "b" * 1000) is None
     assert markdown.render("|a" * 200 + "\n" + "|-" * 200 + "\n" + "|b\n" * 200) is None

@@ -30,7 +30,6 @@ export async function openDoor(wanted) {
   $("door").hidden = false;
   $(savedName() ? "room" : "name").focus();
   await findRooms();
-  if (!names.length && !$("room").value) $("room").placeholder = "Name the first room";
 }
 
 async function findRooms() {

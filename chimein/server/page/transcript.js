@@ -19,6 +19,8 @@ export class Transcript {
   }
 
   async start(head) {
+    // The socket will not bring the messages that are already in the history.
+    this.#unsent.forEach((row, id) => row.classList.contains("stored") && this.withdraw(id));
     this.rows.clear();
     await this.history.start(head);
   }
@@ -50,8 +52,9 @@ export class Transcript {
 
   // Its row stays until the stored message arrives, or it would vanish for a moment.
   stored(id, seq) {
-    if (this.history.has(seq)) this.withdraw(id);
-    else this.#unsent.get(id)?.querySelector("small").replaceChildren("Sent");
+    if (this.history.has(seq)) return this.withdraw(id);
+    this.#unsent.get(id)?.classList.add("stored");
+    this.#unsent.get(id)?.querySelector("small").replaceChildren("Sent");
   }
 
   withdraw(id) {

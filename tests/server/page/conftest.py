@@ -115,7 +115,7 @@ class Site:
 
     async def send(self, tab, text):
         await tab.get_by_role("textbox", name="Message").fill(text)
-        await (tab.locator("#send").tap() if self.is_phone else tab.keyboard.press("Enter"))
+        await (tab.locator("#send").click() if self.is_phone else tab.keyboard.press("Enter"))
 
 
 @pytest.fixture(params=SCREENS)

@@ -165,7 +165,7 @@ async def test_an_outage_loses_neither_message_nor_draft(site, tmp_path, way_out
             await tab.get_by_role("link", name="den 2 not sent yet").click()
         await expect(lines(tab)).to_have_text(["first", "second"])
         await expect(box(tab)).to_have_value("half a thou")
-        await expect(tab.get_by_text("Not sent yet")).to_have_count(0)
+        await expect(tab.get_by_role("article")).to_have_count(2)
         assert await said(server) == ["first", "second"]
 
 
@@ -251,6 +251,12 @@ async def test_rooms_are_listed_and_the_name_and_key_are_remembered(site):
         await tab.get_by_role("button", name="Forget my name and key").click()
         await expect(tab.get_by_text("This server needs its key.")).to_be_visible()
         await expect(tab.get_by_label("Your name")).to_have_value("")
+
+        await tab.goto(f"{site.network.url}/?room=attic")  # As someone who was sent the room's link.
+        await tab.get_by_label("Your name").fill("kim")
+        await tab.get_by_label("Server key").fill("s3cret")
+        await tab.keyboard.press("Enter")
+        await expect(lines(tab)).to_have_text(["in the attic"])
 
 
 async def test_a_guest_joins_by_a_link_and_never_holds_the_key(site):
