@@ -45,10 +45,20 @@ def free_bytes(device: str) -> int:
     return free
 
 
-def needed_bytes(weight_bytes: int, device: str) -> int:
+def needed_bytes(weight_bytes: int, device: str, dtype: str | None = None) -> int:
     """`weight_bytes` is at 16 bits. Only x86 processors can compute in float32 on weights of that size."""
-    widened = torch.device(device).type == "cpu" and not torch.cpu.get_capabilities().get("avx2")
-    return weight_bytes * (2 if widened else 1) + WORKING_BYTES
+    if torch.device(device).type == "cpu" and dtype in (None, "float32", "int8"):
+        if dtype != "float32" and has_vnni():
+            weight_bytes //= 2
+        elif not torch.cpu.get_capabilities().get("avx2"):
+            weight_bytes *= 2
+    return weight_bytes + WORKING_BYTES
+
+
+def has_vnni() -> bool:
+    """Whether the processor has the instructions that multiply in int8."""
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_vnni") or capabilities.get("avx_vnni"))
 
 
 def weight_bytes(model: str) -> int | None:

@@ -68,7 +68,8 @@ def _load(model: str | None, backend: Backend, device: str | None = None, **opti
     tried = [first] if device or backend == "vllm" else [first, "cpu"]
     places = [(each, where) for where in tried for each in ([model] if model else _defaults(where))]
     # Where nothing fits, a model that was asked for stays on the GPU, whose error for that is the clearest.
-    model, where = placement.first_that_fits(places, otherwise=places[0 if model else -1])
+    otherwise = places[0 if model else -1]
+    model, where = placement.first_that_fits(places, otherwise, options.get("dtype"))
     for_any_engine = not device and options.keys() <= {"context", "format"}
     if backend == "vllm" or (backend == "auto" and where == "cuda" and for_any_engine and find_spec("vllm")):
         from chimein.engines.vllm_local import VllmEngine

@@ -17,13 +17,14 @@ Place = tuple[str, str]
 """A model and a device."""
 
 
-def first_that_fits(places: Sequence[Place], otherwise: Place) -> Place:
+def first_that_fits(places: Sequence[Place], otherwise: Place, dtype: str | None = None) -> Place:
     """A model of unknown size is taken to fit. Any choice but the first is logged, with the reason."""
     if len(set(places)) == 1:
         return places[0]
-    chosen = next((place for place in places if _shortage(*place) is None), otherwise)
+    chosen = next((place for place in places if _shortage(*place, dtype) is None), otherwise)
     if chosen != places[0]:
-        log.warning("short_of_memory", because=_shortage(*places[0]), using=f"{chosen[0]} on {chosen[1]}")
+        because = _shortage(*places[0], dtype)
+        log.warning("short_of_memory", because=because, using=f"{chosen[0]} on {chosen[1]}")
     return chosen
 
 
@@ -31,10 +32,10 @@ def weight_bytes(model: str) -> int | None:
     return WEIGHT_BYTES.get(model) or devices.weight_bytes(model)
 
 
-def _shortage(model: str, device: str) -> str | None:
+def _shortage(model: str, device: str, dtype: str | None) -> str | None:
     if (weights := weight_bytes(model)) is None:
         return None
-    needed, free = devices.needed_bytes(weights, device), devices.free_bytes(device)
+    needed, free = devices.needed_bytes(weights, device, dtype), devices.free_bytes(device)
     if needed <= free:
         return None
     return f"{model} needs {needed / 1e9:.1f} GB, and {device} has {free / 1e9:.1f} GB free."

@@ -87,6 +87,13 @@ async def test_the_default_is_the_best_model_that_fits(machine, monkeypatch, fre
     assert ["GB free" in why["because"] for why in warnings] == [True] * (model != GPU_MODEL)
 
 
+@pytest.mark.parametrize(("dtype", "model"), [(None, CPU_MODEL), ("float32", opening.SMALL_MODEL)])
+async def test_int8_leaves_room_for_a_better_model(machine, monkeypatch, dtype, model):
+    machine(cpu=6)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx_vnni": True})
+    assert await open_engine(dtype=dtype) == (model, "cpu")
+
+
 def test_every_default_has_a_known_size():
     assert {GPU_MODEL, CPU_MODEL, opening.SMALL_MODEL} <= placement.WEIGHT_BYTES.keys()
 

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.seeded import seeded_model
 from chimein.engines.embedded import int8, weight_cache, weights
+from chimein.engines.embedded.packed import PackedForward
 from chimein.engines.embedded.weights import load_weights
 from chimein.errors import InputError
 
@@ -69,6 +70,19 @@ def test_int8_is_close_to_float32(family, tmp_path):
     model, exact = load_weights(folder, "cpu", "int8"), AutoModelForCausalLM.from_pretrained(folder).float()
     assert int8.is_used_by(model)
     assert error(logits(model), logits(exact)) < 0.05
+
+
+@needs_vnni
+@torch.inference_mode()
+def test_rooms_that_share_passes_in_int8_are_close_to_float32(tmp_path):
+    folder = saved("mistral", tmp_path / "model", sliding_window=24, initializer_range=0.05)
+    exact = AutoModelForCausalLM.from_pretrained(folder).float()
+    forward = PackedForward(load_weights(folder, "cpu", "int8"))
+    caches = [forward.new_cache(), forward.new_cache()]
+    for lengths in ((30, 3), (1, 40), (20, 1)):
+        step = [(cache, list(range(new, 2 * new))) for cache, new in zip(caches, lengths, strict=True)]
+        for cache, ours in zip(caches, forward(step), strict=True):
+            assert error(ours, exact(torch.tensor([cache.ids])).logits[0, -1]) < 0.06
 
 
 @needs_vnni

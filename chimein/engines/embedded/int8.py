@@ -11,6 +11,8 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from chimein.engines.devices import has_vnni
+
 # Raise this with any change to what `round_weights` gives, since that is kept on disk.
 FORMAT = 2
 # How many values are mixed together. More spreads a large one further, and costs more arithmetic.
@@ -128,8 +130,7 @@ class Int8Linear(nn.Module):
 
 def can_multiply() -> bool:
     """Whether this processor has the instructions (VNNI), and this build of torch the private operators."""
-    capabilities = torch.cpu.get_capabilities()
-    if not (capabilities.get("avx512_vnni") or capabilities.get("avx_vnni")):
+    if not has_vnni():
         return False
     # After rotation every value here is the largest, so a product that could overflow does.
     spike = torch.eye(1, BLOCK)
