@@ -40,9 +40,9 @@ async def in_last_answer(engine: Engine, question: Question) -> bool:
 
 
 async def among(engine: Engine, question: Question, text: str, related: Sequence[str]) -> InChat:
-    """`related` has the lines that are most like `text`. It is returned as it is if the model is unsure."""
+    """`related` has the lines that are most like `text`. Those that the model rules out are left out."""
     following = dict(pairwise(question.statements))
-    is_ruled_out = True
+    possible: list[str] = []
     for line in related[:LINES_TO_CHECK]:
         # The line that is most like a question is often the same question, and the next one answered it.
         asks = "?" in line or PLAIN_QUESTION.match(line.partition(": ")[2])
@@ -52,8 +52,9 @@ async def among(engine: Engine, question: Question, text: str, related: Sequence
         tells_more = not asks and len(stems(line) - stems(text)) > 3
         if p and p > SURE and (line in question.statements or tells_more):
             return InChat(passage, is_certain=True)
-        is_ruled_out &= p is not None and p < RULED_OUT
-    return InChat(() if is_ruled_out else related)
+        if p is None or p > RULED_OUT:
+            possible += passage
+    return InChat(possible)
 
 
 async def p_answers(engine: Engine, passage: Sequence[str], text: str) -> float | None:

@@ -9,6 +9,9 @@ from contextlib import suppress
 from chimein.agents.figures import figures
 
 MAX_READ_OUT = 400
+# Given several people's lines in one message, a small model writes the next line of the chat, as one of them.
+# So for one turn the agent says this between the chat and the question, which is then clearly for it.
+HAS_READ = "I have read that. What would you like from me?"
 # Nothing longer is a speaker's label or a stage direction, so no more than this is ever held back for one.
 _LONGEST_LABEL = 60
 
@@ -103,7 +106,8 @@ class Tidier:
         said = [_gist(text) for text in echoes if len(text) < 1000 and len(text.split()) > 2]
         bare = {text.removeprefix(call) for text in said for call in calls}
         self._unwanted = {call + text: "it would only echo the question" for text in bare for call in calls}
-        self._unwanted |= {_gist(text): "it would only repeat itself" for text in repeats if len(text) < 4000}
+        repeats = [text for text in (*repeats, HAS_READ) if len(text) < 4000]
+        self._unwanted |= dict.fromkeys(map(_gist, repeats), "it would only repeat itself")
         self._rest = ""
         """What has come in since the last piece that is known not to open with a label."""
         self._kept = ""

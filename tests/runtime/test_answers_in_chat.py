@@ -6,6 +6,7 @@ from stand_ins import Plain, play, said
 from chimein import Agent, Delegate
 from chimein.agents.honesty import caution_for, checked
 from chimein.agents.in_chat import InChat
+from chimein.agents.replies import HAS_READ
 from chimein.engines import Request
 
 pytestmark = pytest.mark.anyio
@@ -93,3 +94,13 @@ async def test_a_private_fact_is_heard_only_if_the_prompt_has_it(question, writt
     )
     heard = await checked(engine, caution_for({"lookup": 1.0}, InChat(), question), request, written)
     assert heard == (written if is_heard else "I'm not sure.")
+
+
+async def test_a_question_has_a_message_of_its_own_and_what_parts_it_from_the_chat_is_never_heard(open_room):
+    async with open_room(Plain(HAS_READ, "Eight."), Agent("Ada"), group=True) as room:
+        events = await play(room, "lee: home late tonight", "sam: ada how many legs has a spider")
+    *_, chat, between, question = (each["content"] for each in room.engine.turns[0].messages)
+    assert chat.endswith("lee: home late tonight")
+    assert between == HAS_READ
+    assert "lee" not in question
+    assert said(events) == ["Eight."]
