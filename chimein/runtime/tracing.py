@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 from opentelemetry import context, trace
@@ -57,14 +59,16 @@ def _span(
 
     A room's tasks inherit the context of whoever opened it, so a `root` span starts a trace of its own.
     """
-    with _tracer.start_as_current_span(
+    opened = _tracer.start_span(
         f"{operation} {subject}",
         context.Context() if root else None,
         trace.SpanKind.CLIENT if operation == "chat" else trace.SpanKind.INTERNAL,
         {"gen_ai.operation.name": operation, **attributes},
-        record_exception=False,
-        set_status_on_exception=False,
-    ) as opened:
+    )
+    if opened is trace.INVALID_SPAN:  # There is no SDK, so a turn need not pay for the rest.
+        yield opened
+        return
+    with trace.use_span(opened, end_on_exit=True, record_exception=False, set_status_on_exception=False):
         try:
             yield opened
         except Exception as error:
@@ -106,7 +110,7 @@ class Watched(Engine):
     @property
     def tokens(self) -> Tokens:
         """So far, over all its calls."""
-        return sum(map(_tokens, self._tallies), Tokens())
+        return reduce(add, map(_tokens, self._tallies or [Usage()]))
 
     async def generate(self, request: Request, emit: Emit) -> bool:
         written: list[parsers.Event] = []

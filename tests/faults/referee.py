@@ -48,6 +48,7 @@ class Referee:
         self._approvals = Counter()
         self._told_of_delay = {}
         self._fired = set()
+        self._deleted = set()
         self._schedules = {}
 
     def reopened(self, core):
@@ -83,6 +84,7 @@ class Referee:
 
     def rewritten(self, journal, deleted):
         self.journal = journal
+        self._deleted.add(signed("", deleted.id).strip())
         holders = [fact for fact in journal if signed("", deleted.id).strip() in repr(fact)]
         assert not holders, f"12: a deleted message is still stored, in {holders}"
 
@@ -276,5 +278,6 @@ class Referee:
             assert not MARKER_PATTERN.search(_OWN_MARKERS[message["role"]].sub("", text)), (
                 "7: a forged marker"
             )
+            assert self._deleted.isdisjoint(re.findall(r"m\d+m", text)), "12: a prompt has a deleted message"
             size += len(text)
         assert size < 3 * MAX_SHOWN * self._settings.history_tokens + 20_000, "9: the prompt is unbounded"
