@@ -52,10 +52,11 @@ class Draft:
         asked = (
             self.result.question if self.result else lead.fact.text if isinstance(lead.fact, Message) else ""
         )
+        may_repeat = lead.wants_answer or (lead.cue.may_follow_up and lead.cue.asks)
         # If the model insists, the asker's own words may be the answer: "the meeting is at five?"
         echoes, repeats = (
             () if self.insisted else [asked],
-            () if lead.wants_answer else reader.last_replies(3),
+            () if may_repeat else reader.last_replies(3),
         )
         return Tidier(
             self.attention.names, reader.label(lead), reader.people(), echoes=echoes, repeats=repeats

@@ -56,9 +56,7 @@ class Eraser:
             case events.Scheduled() if fact.job in self._jobs:
                 self._schedules.add(fact.id)
                 self._note(fact.text)
-                self._note(
-                    fact.text.partition(": ")[2]
-                )  # The subject of a reminder, which its result repeats.
+                self._note(fact.text.partition(": ")[2])  # A reminder's subject, which its result repeats.
                 return replace(fact, text="")
             case events.Notice() | events.Announcement() if fact.schedule in self._schedules:
                 return replace(fact, text="")

@@ -11,6 +11,7 @@ from operator import attrgetter
 from chimein.actions import DELEGATION, RESPONSE, SILENCE
 from chimein.agents.agent import Agent
 from chimein.agents.instructions import PromptLine, chat_message, preamble
+from chimein.agents.replies import HAS_READ
 from chimein.agents.times import Clock
 from chimein.core.context import Context
 from chimein.core.events import (
@@ -34,9 +35,7 @@ from chimein.prompts.template import ChatMessage
 MAX_RESULT_CHARACTERS = 4000
 ALOUD = "You are speaking aloud, so use plain spoken sentences, with no lists, markdown, links or emoji."
 
-# Given several people's lines in one message, a small model writes the next line of the chat, as one of them.
-# So for one turn this stands between the chat and the question, which then reads as addressed to the model.
-_HAS_READ = PromptLine("assistant", "I have read that. What would you like from me?")
+_HAS_READ = PromptLine("assistant", HAS_READ)
 
 _ROLE, _FRAMES = attrgetter("role"), attrgetter("frames")
 

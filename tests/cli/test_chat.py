@@ -141,3 +141,10 @@ def test_ctrl_c_during_an_import_is_clean(chimein, tmp_path, monkeypatch, module
 )
 def test_who_speaks_a_line(line, speaker, text):
     assert Speakers(["Ada"]).split(line) == (speaker, text)
+
+
+def test_the_prompt_is_shown_on_request(chimein, model_server):
+    model_server.says("</response> Hello.")
+    _, shown, _ = chimein("chat", "--url", model_server.url, *MARKERS, "--show-prompts", lines="sam: Ada, hi")
+    assert "Ada's prompt:\n  [system]\n  You are Ada" in shown
+    assert "sam: Ada, hi\nAda: Hello." in shown
