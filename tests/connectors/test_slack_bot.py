@@ -1,5 +1,8 @@
 """The Slack connector and the real slack-sdk, against a stand-in on loopback."""
 
+import time
+from dataclasses import replace
+
 import anyio
 import pytest
 from aiohttp import web
@@ -19,7 +22,7 @@ from slack_stand_in import (
     refusal,
 )
 
-from chimein import Agent, Job
+from chimein import Agent, Job, reminders
 from chimein.connectors import ConnectorError
 from chimein.connectors.delivery import TryAgainError
 from chimein.connectors.slack import Slack, client, socket
@@ -124,6 +127,22 @@ async def test_a_thread_under_a_message_with_no_words_is_heard(service):
         poll = await service.say(LEE, "", blocks=[{"type": "divider"}])
         await service.say(SAM, "Ada, what is this?", under=poll)
         assert await service.sent(1) == [(GENERAL, poll["ts"], "A poll.")]
+
+
+async def test_a_reminder_comes_back_to_its_thread_after_a_restart(service, tmp_path, monkeypatch):
+    unrouted = replace(reminders, side_effects=False)  # So that the router's model is not loaded.
+    options = {"agents": [Agent("Ada", delegates=[unrouted])], "store": tmp_path / "rooms.db"}
+    outputs = ["</response> </delegation> remind me in 2 hours to check the build", "</response> Set."]
+    async with running(bot(service), outputs, **options) as runtime:
+        opener = await service.say(LEE, "the build is running")
+        await service.say(SAM, f"<@{ME}> remind me in 2 hours to check the build", under=opener)
+        await stored(runtime, f"{ROOM}/{opener['ts']}", 1, "response")
+    clock, service.socket = time.time, None
+    monkeypatch.setattr(time, "time", lambda: clock() + 7201)
+    async with running(bot(service), **options):
+        [reminder] = await until(lambda: [each for each in service.ours() if "your reminder" in each["text"]])
+    assert reminder["thread_ts"] == opener["ts"]
+    assert "check the build" in reminder["text"]
 
 
 async def test_a_yes_in_a_thread_under_the_bots_request_approves_it_but_not_from_another_sam(service):
