@@ -50,11 +50,13 @@ class Recording:
         self._sink = sink
         self._due = 0.0
 
+    def hold(self) -> None:
+        """Stand still until the next `read`."""
+        self._due = 0.0
+
     async def read(self) -> Samples | None:
-        # Late blocks catch up, unless the recording was held on purpose.
-        now = anyio.current_time()
-        held = not self._due or (self.can_wait and now > self._due + BLOCK_SECONDS)
-        self._due = (now if held else self._due) + BLOCK_SECONDS
+        # Late blocks catch up. Otherwise a busy machine would stretch each pause, and the room would cut in.
+        self._due = (self._due or anyio.current_time()) + BLOCK_SECONDS
         await anyio.sleep_until(self._due)
         with _blaming(f"Cannot read {self._source.name}"):
             block: Samples = self._source.read(block_size(self.rate), dtype="float32", always_2d=True)

@@ -9,7 +9,7 @@ from chimein.agents.agent import check_name
 from chimein.errors import ChimeinError, InputError, first_cause
 from chimein.runtime.room import Room
 from chimein.runtime.subscription import Subscription
-from chimein.voice.audio import BLOCK_SECONDS, Device, Samples, block_size
+from chimein.voice.audio import BLOCK_SECONDS, Device, Recording, Samples, block_size
 from chimein.voice.line import Line
 from chimein.voice.listener import Listener
 from chimein.voice.parts import Parts
@@ -62,6 +62,8 @@ class _Loop:
         silence = np.zeros((block_size(self._device.rate), self._device.channels), np.float32)
         while not self._room.closed:
             while self._device.can_wait and self._models_are_behind() and not self._room.closed:
+                if isinstance(self._device, Recording):
+                    self._device.hold()
                 self.player.take(0)
                 await anyio.sleep(BLOCK_SECONDS)
             block = await self._device.read()

@@ -36,6 +36,7 @@ TOKENS_PER_SECOND = 32
 WHOLE_WINDOW, CPU_WINDOW, MARGIN_SECONDS = 30, 10, 3
 
 _SOUND_NOTE = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*|♪")
+_REPEATED_DIGIT = re.compile(r"(\d)\W*\1(?!(?<=[1-9]00)\b)")  # Round hundreds are said as such.
 _PIPER_NAME = re.compile(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)")
 
 
@@ -93,21 +94,28 @@ class Whisper:
         self._one_at_a_time = threading.Lock()
 
     def __call__(self, samples: Samples) -> str:
+        seconds = min(max(self._window, len(samples) / HEARING_RATE + MARGIN_SECONDS), WHOLE_WINDOW)
+        text = self._read(samples, seconds)
+        # In a short window it can miscount a repeated digit, and write 5555 for 555.
+        if seconds < WHOLE_WINDOW and _REPEATED_DIGIT.search(text):
+            return self._read(samples, WHOLE_WINDOW)
+        return text
+
+    def _read(self, samples: Samples, seconds: float) -> str:
         limit = TOKENS_PER_SECOND * (1 + len(samples) // HEARING_RATE)
         with self._one_at_a_time:
             ids = self._model.generate(
-                encoder_outputs=self._encode(samples), max_length=limit, **self._options
+                encoder_outputs=self._encode(samples, seconds), max_length=limit, **self._options
             )
         text = self._processor.decode(ids[0], skip_special_tokens=True, clean_up_tokenization_spaces=False)
         return _SOUND_NOTE.sub("", text).strip()
 
-    def _encode(self, samples: Samples) -> Any:
+    def _encode(self, samples: Samples, seconds: float) -> Any:
         """The steps of the model's own encoder, which refuses anything shorter than the whole window."""
         import torch
         from torch.nn.functional import gelu
         from transformers.modeling_outputs import BaseModelOutput
 
-        seconds = min(max(self._window, len(samples) / HEARING_RATE + MARGIN_SECONDS), WHOLE_WINDOW)
         features = self._processor(
             samples, sampling_rate=HEARING_RATE, return_tensors="pt", max_length=int(seconds * HEARING_RATE)
         ).input_features.to(self._model.device)
