@@ -12,6 +12,7 @@ from transformers import PreTrainedModel
 from chimein.engines.base import Request
 from chimein.engines.devices import is_out_of_memory, out_of_memory
 from chimein.engines.embedded import int8
+from chimein.engines.embedded.cores import CoreShare
 from chimein.engines.embedded.cuda import STEP_TOKENS, CudaForward, can_flash
 from chimein.engines.embedded.families import can_pack
 from chimein.engines.embedded.forward import Forward
@@ -66,10 +67,11 @@ class TransformersEngine(TokenEngine):
         if cache_bytes is None:
             on_cuda = model.device.type == "cuda"
             cache_bytes = torch.cuda.mem_get_info(model.device)[0] // 2 if on_cuda else DEFAULT_CACHE_BYTES
-        on_cpu = INT8_STEP_TOKENS if int8.is_used_by(model) else CPU_STEP_TOKENS
-        step_tokens = on_cpu if model.device.type == "cpu" else STEP_TOKENS
+        step_tokens, cores = STEP_TOKENS, None
+        if model.device.type == "cpu":
+            step_tokens, cores = INT8_STEP_TOKENS if int8.is_used_by(model) else CPU_STEP_TOKENS, CoreShare()
         forward = forward_for(model.train(False), cache_bytes, graphs)
-        self.scheduler = Scheduler(forward, cache_bytes=cache_bytes, step_tokens=step_tokens)
+        self.scheduler = Scheduler(forward, cache_bytes=cache_bytes, step_tokens=step_tokens, cores=cores)
 
     @classmethod
     def load(

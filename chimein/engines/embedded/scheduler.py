@@ -13,6 +13,7 @@ from torch import Tensor
 
 from chimein.engines.base import Priority
 from chimein.engines.devices import is_out_of_memory
+from chimein.engines.embedded.cores import CoreShare
 from chimein.engines.embedded.forward import MAX_BATCH, Cache, Forward
 from chimein.engines.embedded.guessing import guess
 from chimein.engines.token_level import common_prefix
@@ -60,7 +61,10 @@ class Scheduler:
     running ones. One job always runs, however large.
     """
 
-    def __init__(self, forward: Forward, *, cache_bytes: int, step_tokens: int) -> None:
+    def __init__(
+        self, forward: Forward, *, cache_bytes: int, step_tokens: int, cores: CoreShare | None = None
+    ) -> None:
+        self._cores = cores
         self._forward = forward
         self._cache_bytes = cache_bytes
         self._step_tokens = step_tokens
@@ -101,6 +105,8 @@ class Scheduler:
     @torch.inference_mode()
     def _run(self) -> None:
         while self._wait_for_work():
+            if self._cores:
+                self._cores.adjust()
             for job in [job for job in self._jobs if job.cancelled]:
                 self._finish(job)
             batch = self._share_out(self._most_urgent())

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 import platform
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,8 @@ INT8_FROM_OUTPUTS = 256
 # Each of these layers takes the same input as the one that it names.
 SAME_INPUT = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
 PACKING_THREADS = 4
+# oneDNN builds a kernel for each size of pass, in a millisecond or so. It would keep 700 MB of them.
+KEPT_KERNELS = 128
 GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 Convert = Callable[[Sequence[str], Sequence[nn.Linear]], Sequence[nn.Module]]
@@ -34,6 +37,8 @@ Convert = Callable[[Sequence[str], Sequence[nn.Linear]], Sequence[nn.Module]]
 def load_weights(model: str, device: str, dtype: str | None) -> PreTrainedModel:
     """Without a `dtype`, a CPU multiplies in int8 where that is safe and worth it, and otherwise in float32.
     Other devices use the checkpoint's own type."""
+    for setting in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY") if device == "cpu" else ():
+        os.environ.setdefault(setting, str(KEPT_KERNELS))
     if dtype == "int8" and not (device == "cpu" and int8.can_multiply()):
         raise InputError("The dtype int8 needs the device cpu, and an x86 processor with VNNI.")
     widen = device == "cpu" and dtype in (None, "float32", "int8")

@@ -1,0 +1,25 @@
+import pytest
+import torch
+
+from chimein.engines.embedded import cores
+from chimein.engines.threads import in_throwaway_thread
+
+
+@pytest.fixture
+def four_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(4)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize(("machine", "threads"), [(4, [4, 3, 1, 4]), (8, [4, 4, 4, 4])])
+def test_the_model_gives_way_to_other_programs_and_comes_back(four_threads, monkeypatch, machine, threads):
+    # Each second, others use 0.2, 1, 4 and then no cores.
+    readings = (cores.Reading(machine, at, used) for at, used in enumerate([0, 0.2, 1.2, 5.2, 5.2]))
+    monkeypatch.setattr(cores, "read_cores", lambda: next(readings))
+    monkeypatch.setattr(cores, "LOOK_SECONDS", -float("inf"))
+    share = cores.CoreShare()
+    for expected in threads:
+        share.adjust()
+        assert (torch.get_num_threads(), in_throwaway_thread(torch.get_num_threads)) == (expected, 4)
