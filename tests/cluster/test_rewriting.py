@@ -5,9 +5,11 @@ import random
 import pytest
 from test_store_contract import quiet, said
 
+from chimein import Agent, Runtime, ScriptedEngine, reminders
 from chimein.core.events import Deleted
 from chimein.errors import StoreError
 from chimein.stores import open_journal
+from chimein.stores.archive import export_lines
 from chimein.stores.jetstream.connection import Stream
 
 pytestmark = pytest.mark.anyio
@@ -92,3 +94,27 @@ async def test_a_rewrite_on_nats_that_is_cut_short_is_finished_by_whoever_opens_
                 await one.rewrite([said(1, text="")])
         assert await two.read_recent("den") == await one.read("den") == [said(1, text=""), *facts[1:]]
     assert not any(b"vault" in file.read_bytes() for file in nats.folder.rglob("*") if file.is_file())
+
+
+async def test_deleting_the_request_for_a_reminder_cancels_it_and_leaves_no_word_of_it(
+    store, on_disk, monkeypatch
+):
+    async def choose_delegate(agent, question):
+        return "reminders"
+
+    monkeypatch.setattr("chimein.runtime.effects.choose_delegate", choose_delegate)
+    request = "remind me in 2 hours to change the vault code"
+    script = [
+        f"</response> </delegation> {request}",
+        "</response> I will remind you to change the vault code.",
+    ]
+    async with Runtime(ScriptedEngine(script), store=store) as runtime:
+        room = await runtime.room("den", [Agent("Ada", delegates=[reminders])])
+        await room.say("sam", f"Ada, {request}", id="m1")
+        await room.settled()
+        assert (len(room.schedules()), b"vault" in on_disk()) == (1, True)
+        await room.delete("m1")
+        await room.settled()
+        assert (room.schedules(), await runtime.journal.next_due("den")) == ([], None)
+        assert b"vault" not in on_disk()
+        assert not any([b"vault" in line async for line in export_lines(runtime.journal, ["den"])])
