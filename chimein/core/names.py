@@ -33,6 +33,9 @@ class Names:
             self._labels[user] = name, next(each for each in labels if each.casefold() not in taken)
         return self._labels[user][1]
 
+    def knows(self, user: str | None) -> bool:
+        return user is None or user in self._labels
+
     def shown(self, message: Message) -> str:
         """What the model is to call the speaker."""
         label = self.label(message.speaker, message.user)

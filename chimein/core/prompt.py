@@ -143,7 +143,10 @@ class Prompter:
     def _message(self, message: Message, whole: bool) -> PromptLine:
         words = message.text if whole else shorten(message.text, self._context.state.longest_line)
         namesake = " (a person)" if message.speaker.casefold() == self._agent.name.casefold() else ""
-        text = f"{quote_name(self._names.shown(message))}{namesake}: {quote(words)}" if words else ""
+        is_new, name = not self._names.knows(message.user), quote_name(self._names.shown(message))
+        text = f"{name}{namesake}: {quote(words)}" if words else ""
+        if is_new and not namesake and name != (taken := quote_name(message.speaker)):
+            text = f"[{name} is a different person from {taken}.]\n{text}".rstrip()
         if message.frame_time is not None:
             text = f"{text}\n<{message.frame_time:.1f} seconds>".lstrip()
         if not self._by_markers:

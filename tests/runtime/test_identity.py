@@ -59,7 +59,9 @@ async def test_two_sams_each_get_an_answer_and_the_model_can_tell_them_apart(ope
         await room.say("Sam", "Ada, what is a mutex?", user="U1")
         await room.say("Sam", "Ada, what is a queue?", user="U2")
         assert [each.user for each in await room.log("response")] == ["U1", "U2"]
-        assert room.engine.prompt.endswith("Sam2: Ada, what is a queue?")
+        assert room.engine.prompt.endswith(
+            "[Sam2 is a different person from Sam.]\nSam2: Ada, what is a queue?"
+        )
 
 
 @pytest.mark.parametrize(("name", "user", "is_alone"), [("Samuel", "U1", True), ("Sam", "U2", False)])
