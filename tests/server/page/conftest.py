@@ -14,6 +14,12 @@ SCREENS = {
     "desktop": {"viewport": {"width": 1100, "height": 760}},
     "phone": {"viewport": {"width": 390, "height": 760}, "is_mobile": True, "has_touch": True},
 }
+# This replaces Playwright's own list, so the features that use the network are named again. The first two
+# are the address bar's pop-ups, which cost more to load than the page does.
+UNWANTED_FEATURES = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,AimEnabled,HttpsUpgrades,MediaRouter,NetworkTimeServiceQuerying,"
+    "OptimizationHints,PaintHolding,PreconnectToSearch"
+)
 # Only a failing test waits this long.
 PATIENCE_MS = 60_000
 
@@ -24,7 +30,12 @@ async def browser():
         pytest.skip("needs chromium on PATH")
     expect.set_options(timeout=PATIENCE_MS)
     async with async_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
+        flags = [
+            "--disable-gpu",
+            "--disable-quic",
+            "--no-proxy-server",
+            f"--disable-features={UNWANTED_FEATURES}",
+        ]
         browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
         yield browser
         await browser.close()
@@ -122,7 +133,9 @@ class Site:
 async def site(request, browser, serve):
     """A test also fails if a script does, or if the page asks any other site for anything."""
     faults = []
-    context = await browser.new_context(**SCREENS[request.param], locale="en-GB", timezone_id="UTC")
+    context = await browser.new_context(
+        **SCREENS[request.param], locale="en-GB", timezone_id="UTC", reduced_motion="reduce"
+    )
     context.set_default_timeout(PATIENCE_MS)
     async with (
         await anyio.create_tcp_listener(local_host="127.0.0.1") as listener,
