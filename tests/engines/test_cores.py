@@ -17,6 +17,7 @@ def four_threads():
 def test_the_model_gives_way_to_other_programs_and_comes_back(four_threads, monkeypatch, machine, threads):
     # Each second, others use 0.2, 1, 4 and then no cores.
     readings = (cores.Reading(machine, at, used) for at, used in enumerate([0, 0.2, 1.2, 5.2, 5.2]))
+    monkeypatch.setattr(cores, "_AT_IMPORT", next(readings))
     monkeypatch.setattr(cores, "read_cores", lambda: next(readings))
     monkeypatch.setattr(cores, "LOOK_SECONDS", -float("inf"))
     share = cores.CoreShare()

@@ -32,12 +32,16 @@ def read_cores() -> Reading:
     return Reading(len(allowed), time.monotonic(), used - time.process_time())
 
 
+# So that the very first pass has something to go by: the time that the model took to load.
+_AT_IMPORT = read_cores()
+
+
 class CoreShare:
     """Sets how many threads torch gives the thread that calls `adjust`, up to the number it began with."""
 
     def __init__(self) -> None:
         self._most = torch.get_num_threads()
-        self._last = read_cores()
+        self._last = _AT_IMPORT
 
     def adjust(self) -> None:
         if self._most == 1 or time.monotonic() - self._last.at < LOOK_SECONDS:

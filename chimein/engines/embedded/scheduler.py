@@ -28,6 +28,8 @@ PATIENCE = 32
 # A turn is several requests in a row. After one ends, a long prompt waits for this share of the time that
 # a full step takes, so that the next request does not arrive just behind such a step.
 LINGER = 0.25
+# With nothing to do, the thread still looks at the cores this often, so that a turn's first pass suits them.
+IDLE_LOOK_SECONDS = 2.0
 
 
 @dataclass(eq=False, slots=True)
@@ -125,7 +127,8 @@ class Scheduler:
 
     def _wait_for_work(self) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._jobs or self._arrivals or self._closed)
+            timeout = IDLE_LOOK_SECONDS if self._cores else None
+            self._changed.wait_for(lambda: self._jobs or self._arrivals or self._closed, timeout)
             self._jobs += self._arrivals
             self._arrivals.clear()
             return not self._closed

@@ -79,7 +79,7 @@ def _in_int8(model: PreTrainedModel, name: str) -> PreTrainedModel:
     # The table of embeddings stays in the checkpoint's file, from which only the rows in use are read.
     embeddings: Any = model.get_input_embeddings()
     table, embeddings.weight = embeddings.weight, nn.Parameter(torch.empty(0))
-    model.float()
+    nn.Module.float(model)
     if type(embeddings) is nn.Embedding:
         embeddings.weight = table
         embeddings.register_forward_hook(lambda module, ids, rows: rows.float())
