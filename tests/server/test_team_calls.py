@@ -85,6 +85,7 @@ async def test_settings_make_the_room_and_outlast_a_restart(serve, tmp_path):
 
 
 BAD_CALLS = [
+    ("DELETE", "/messages/m1", None, 404, "no room"),
     ("POST", "/notices", {"text": " "}, 422, "text"),
     ("POST", "/announcements", {"text": "hi", "agent": "Bob"}, 422, "Bob"),
     ("POST", "/announcements", {"text": "x" * 100_001}, 413, "100000"),
@@ -97,8 +98,8 @@ BAD_CALLS = [
     ("PUT", "", {"talkativeness": 2}, 422, "talkativeness"),
     ("PUT", "", {"timezone": "Mars/Olympus"}, 422, "Mars/Olympus"),
     ("PUT", "", {"instruction": "hi"}, 422, "instruction"),
-    ("PATCH", "/messages/m1", {"text": "hi"}, 404, "no room"),
-    ("DELETE", "/schedules/s1", None, 404, "no room"),
+    ("PATCH", "/messages/m1", {"text": "hi"}, 404, "m1"),
+    ("DELETE", "/schedules/s1", None, 404, "s1"),
 ]
 
 

@@ -18,7 +18,7 @@ export class History {
   // Whether the reader has asked for the latest events, and more came while those were fetched.
   #isCatchingUp = false;
 
-  // `rowsFor` makes the elements for a list of events. Each has its event's `seq` in `data-seq`.
+  // `rowsFor` makes the elements for a list of events. Each has its `event`, and that `seq` in `data-seq`.
   constructor(call, rowsFor) {
     Object.assign(this, { call, rowsFor, log: $("log"), scroller: $("scroller") });
     this.scroller.onscroll = () => this.#fill();
@@ -51,6 +51,17 @@ export class History {
       this.#append([event]);
     });
     this.#fill();
+  }
+
+  // Fetch the events from `seq` on again, and redraw those that the store has since rewritten.
+  async refresh(seq) {
+    const { events } = await this.call("GET", `/events?after=${seq - 1}&limit=${PAGE}&html=true`);
+    const rows = new Map([...this.log.children].map((row) => [row.event?.seq, row]));
+    for (const event of events) {
+      const row = rows.get(event.seq);
+      const isChanged = row && JSON.stringify(row.event) !== JSON.stringify(event);
+      if (isChanged) this.steadily(() => row.replaceWith(...this.rowsFor([event])));
+    }
   }
 
   // Make a change without moving what the reader is looking at. One who is at the bottom stays there.

@@ -35,6 +35,8 @@ export class Transcript {
       if (event.type === "message") this.withdraw(event.id);
     });
     this.history.add(event, thought);
+    // Other rows may quote the message, as a job's result does.
+    if (event.type === "deleted") this.history.refresh(event.of).catch(() => {});
   }
 
   showWorking(agents) {

@@ -379,15 +379,19 @@ async def test_a_failed_turn_is_told_in_plain_words(site):
         assert "10.0.0.7" not in await tab.locator("body").inner_text()
 
 
-async def test_a_job_shows_its_progress_and_can_be_cancelled(site):
+async def test_a_job_shows_progress_is_cancelled_and_loses_its_deleted_question(site):
     script = ("</response> One moment. </delegation> Is it raining?", "</response> I gave up.")
-    async with site.serve(*script, agent=Agent("Ada", delegates=[weather])):
+    async with site.serve(*script, agent=Agent("Ada", delegates=[weather])) as server:
         tab = await site.join()
-        await site.send(tab, "Ada, is it raining?")
+        await server.say("Ada, is it raining?", id="m1")
         await expect(tab.get_by_role("listitem")).to_contain_text("looking outside")
         await tab.get_by_role("button", name="Cancel").click()
         await expect(tab.get_by_text("weather was cancelled")).to_be_visible()
         await expect(tab.get_by_role("listitem")).to_have_count(0)
+
+        await expect(tab.get_by_text("is it raining?")).not_to_have_count(0)
+        await server.http.delete("/v1/rooms/den/messages/m1")
+        await expect(tab.get_by_text("is it raining?")).to_have_count(0)
 
 
 async def test_only_an_approver_gets_the_buttons_and_they_outlast_a_reload(site, deployer):
