@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from starlette.exceptions import HTTPException
 
-from chimein.core.events import Message, Scheduled
+from chimein.core.events import Message, Scheduled, person
 from chimein.errors import InputError, NotFoundError
 from chimein.runtime.room import Room
 from chimein.server.bodies import NewAnnouncement, NewMessage, NewNotice, NewSchedule, RoomSettings, Verdict
@@ -67,7 +67,7 @@ class Caller:
     async def unschedule(self, id: str) -> None:
         for schedule in self.room.schedules():
             if schedule.id == id:
-                self._check_owner([schedule.user or schedule.asker], "cancel their own reminders")
+                self._check_owner(person(schedule.asker, schedule.user), "cancel their own reminders")
         await self.room.unschedule(id)
 
     async def configure(self, settings: RoomSettings) -> None:
@@ -78,25 +78,29 @@ class Caller:
     def cancel(self, job: str) -> None:
         for started, request in self.room.jobs:
             if started.job == job:
-                approvers = request.approvers if request else ()
-                self._check_owner([started.user or started.asker, *approvers], "cancel their own jobs")
+                if not (self.guest and request and self.guest.may_answer(request)):
+                    self._check_owner(person(started.asker, started.user), "cancel their own jobs")
                 self.room.cancel(job)
 
     async def answer(self, job: str, verdict: Verdict) -> None:
-        if (by := verdict.by or (self.guest.person if self.guest else None)) is None:
+        by = verdict.by
+        if guest := self.guest:
+            by = guest.user or guest.speaker
+            waiting = [request for started, request in self.room.jobs if started.job == job and request]
+            if verdict.by not in (None, by) or not all(map(guest.may_answer, waiting)):
+                raise HTTPException(
+                    403, "A token's holder can only answer what was put to them, as themselves."
+                )
+        if by is None:
             raise InputError("Say who approves or refuses the job, in `by`.")
-        self._check_owner([by], "answer in their own name")
-        for started, request in self.room.jobs:
-            if started.job == job and request:
-                self._check_owner(list(request.approvers), "answer a request that was put to them")
         await (self.room.approve if verdict.approve else self.room.refuse)(job, by=by)
 
     async def _check_author(self, id: str, action: str) -> None:
         if self.guest:
-            self._check_owner([(await self.room.message(id)).person], f"{action} their own messages")
+            self._check_owner((await self.room.message(id)).person, f"{action} their own messages")
 
-    def _check_owner(self, owners: list[str], action: str) -> None:
-        if self.guest and self.guest.person not in owners:
+    def _check_owner(self, owner: str, action: str) -> None:
+        if self.guest and self.guest.person != owner:
             raise HTTPException(403, f"A token's holder can only {action}.")
 
 

@@ -10,6 +10,8 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
+from chimein.core.events import ApprovalRequest, Message, person
+
 SCOPE_KEY = "chimein.guest"
 _ALGORITHM = "HS256"
 
@@ -26,7 +28,13 @@ class Guest(BaseModel):
 
     @property
     def person(self) -> str:
-        return self.user or self.speaker
+        return person(self.speaker, self.user)
+
+    def may_answer(self, request: ApprovalRequest) -> bool:
+        """By the same rule as a yes that they wrote in the room."""
+        return request.may_be_answered_by(
+            Message(self.room, 0, id="", speaker=self.speaker, user=self.user, text="")
+        )
 
 
 def sign(guest: Guest, key: str) -> str:

@@ -61,6 +61,7 @@ async def test_every_call_is_closed_to_a_token_unless_it_is_listed_here(locked, 
     }
     async with locked("</response> </delegation> Deploy", agent=deployer) as server:
         namesake = await invite(server, "sam", user="another sam")
+        impostor = await invite(server, "u1")
         stranger = await invite(server, "sam", "attic", user="u1")
         await server.say("Ada, deploy", id="m1", user="u1")
         await server.events()
@@ -75,8 +76,8 @@ async def test_every_call_is_closed_to_a_token_unless_it_is_listed_here(locked, 
                 if "{room}" in path:
                     reply = await server.http.request(method, url, json=body, headers=stranger)
                     assert reply.status_code == 403, (method, path)
-                if (method, path) not in allowed:
-                    reply = await server.http.request(method, url, json=body, headers=namesake)
+                for guest in () if (method, path) in allowed else (namesake, impostor):
+                    reply = await server.http.request(method, url, json=body, headers=guest)
                     assert reply.status_code == 403, (method, path)
         assert await server.events() == before
         listed = (await server.http.get("/v1/rooms", headers=stranger)).json()["rooms"]

@@ -28,6 +28,9 @@ export function identityIn(room) {
   return savedName() ? { name: savedName(), isGuest: false, secret: savedKey } : null;
 }
 
+// People with a user id are known by that alone, since anyone can take a name.
+export const isMe = (me, name, user) => (user || me.user ? user === me.user : name === me.name);
+
 // Only for showing. The server checks the signature.
 function claimsOf(token) {
   try {

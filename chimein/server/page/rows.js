@@ -1,6 +1,7 @@
 // What each stored event looks like.
 
 import { button, element, timeOf } from "./dom.js";
+import { isMe } from "./identity.js";
 
 // The runtime's causes, where they need putting into a reader's words. Any other is shown as it is.
 const CAUSES = {
@@ -86,7 +87,7 @@ export class Rows {
     if (stored.user) this.#names.set(stored.user, stored.speaker);
     const change = this.#changes.get(stored.seq);
     const message = { ...stored, text: change?.text ?? stored.text };
-    const isMine = (stored.user ?? stored.speaker) === (this.me.user ?? this.me.name);
+    const isMine = isMe(this.me, stored.speaker, stored.user);
     if (stored.deleted || change?.type === "deleted") return note("A message was deleted.");
     const labels = [timeOf(stored.at), ...(change ? [element("small", {}, "edited")] : [])];
     if (isMine) {
@@ -120,8 +121,8 @@ export class Rows {
       return disclosure("result", `${heading}: ${question}`, text, ...extras);
     },
     approval: ({ by }) => note(`${this.#names.get(by) ?? by} approved it.`),
-    notice: ({ text, schedule }) => note(`${schedule ? "Reminder due" : "Notice"}: ${text}`),
-    scheduled: ({ text, due }) => note("Reminder set for ", timeOf(due), `: ${text}`),
+    notice: ({ text, schedule }) => text && note(`${schedule ? "Reminder due" : "Notice"}: ${text}`),
+    scheduled: ({ text, due }) => text && note("Reminder set for ", timeOf(due), `: ${text}`),
     unscheduled: ({ cause }) => cause === "cancelled" && note("A reminder was cancelled."),
     configured: () => note("The room’s settings were changed."),
     summary: ({ memory }) =>

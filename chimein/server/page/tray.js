@@ -1,6 +1,7 @@
 // What is still open in the room: running jobs, actions that wait for approval, and reminders.
 
 import { $, button, element, timeOf } from "./dom.js";
+import { isMe } from "./identity.js";
 
 export class Tray {
   #jobs = new Map();
@@ -37,7 +38,7 @@ export class Tray {
 
   // The server decides who may cancel. This only hides a button that it would refuse.
   #cancel({ asker, user }, path) {
-    const mayCancel = !this.me.isGuest || (user ?? asker) === this.id;
+    const mayCancel = !this.me.isGuest || isMe(this.me, asker, user);
     return mayCancel ? [button("Cancel", () => this.act("DELETE", path))] : [];
   }
 
