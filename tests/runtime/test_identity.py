@@ -4,6 +4,10 @@ import pytest
 from stand_ins import Plain, kinds, play, said
 
 from chimein import Agent, Delegate
+from chimein.core.commands import Think
+from chimein.core.core import Core
+from chimein.core.events import Message
+from chimein.core.settings import Settings
 from chimein.errors import InputError
 
 pytestmark = pytest.mark.anyio
@@ -70,3 +74,13 @@ async def test_a_rename_is_still_one_person(open_room, name, user, is_alone):
         await play(room, "Sam: hello", user="U1")
         (decision,) = await play(room, f"{name}: nice weather today", user=user)
         assert ("alone with one person" in decision.reasons) is is_alone
+
+
+def test_lines_that_may_be_quoted_to_the_model_say_which_sam_wrote_them():
+    core = Core("room", [Agent("Ada")], Settings(group=True, talkativeness=0))
+    for seq, (user, text) in enumerate(
+        [("U1", "Lee, mine is red"), ("U2", "Lee, mine is blue"), ("U1", "Ada, what colour is mine?")], 1
+    ):
+        core.hear(Message("room", 0.0, seq, id=str(seq), speaker="Sam", user=user, text=text))
+    (think,) = [output for output in core.advance(0.0) if isinstance(output, Think)]
+    assert think.question.statements == ("Sam: Lee, mine is red", "Sam2: Lee, mine is blue")

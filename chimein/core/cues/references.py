@@ -9,6 +9,7 @@ from chimein.agents.question import Exchange, Question
 from chimein.core.cues.address import with_name, without_names
 from chimein.core.cues.tracker import Cue
 from chimein.core.events import ApprovalRequest, Delegation, Message, Response, Result, Speech, person
+from chimein.core.names import Names
 from chimein.core.prompt import told_plainly
 from chimein.core.state import State, speaker_of
 
@@ -26,9 +27,9 @@ def question_in(
     """`texts` are the asker's messages, from the one at `seq` on."""
     names = (agent.name, *agent.aliases)
     words = "\n".join([without_names(text, names) for text in texts])
+    lines = _lines_before(state, agent, seq)
     if not agent.delegates and cue.direct and not cue.call_in_doubt:  # There is nothing to judge or route.
-        said = [each.text for each in state.recent.values() if each.type == "message" and each.seq < seq]
-        return Question(agent, asker, words, statements=(*said[-CHAT_LINES:], *_bulletins(state)))
+        return Question(agent, asker, words, statements=(*lines.values(), *_bulletins(state)))
     turns: list[Response | Delegation] = []
     people: list[Speech] = []
     for each in islice(state.speech(), CHAT_LINES):
@@ -42,7 +43,6 @@ def question_in(
     turn = next(own, turns[0] if turns else None)
     since = sum(each.seq > turn.upto for each in people) if turn else len(people)
     answered = {id for each in turns for id in each.answers}
-    lines = {each.seq: f"{speaker_of(each)}: {each.text[:LINE_CHARACTERS]}" for each in reversed(people)}
     asked = {each.seq for each in people if isinstance(each, Message) and each.id in answered}
     before, name, after = with_name(texts[0][:LINE_CHARACTERS], names, "\0").partition("\0")
     exchange = _exchange(state, turn, names) if turn and since <= EXCHANGE_LINES else None
@@ -68,6 +68,17 @@ def question_in(
         ),
         requests=tuple(line for seq, line in lines.items() if seq in asked),
     )
+
+
+def _lines_before(state: State, agent: Agent, seq: int) -> dict[int, str]:
+    """What others said lately, by `seq`. Each names its speaker as the prompt does."""
+    names, lines = Names(state.seats), {}
+    for each in reversed(list(state.speech(upto=seq - 1))):
+        if isinstance(each, Message) and each.text:
+            lines[each.seq] = f"{names.shown(each)}: {each.text[:LINE_CHARACTERS]}"
+        elif each.text and speaker_of(each) != agent.name:
+            lines[each.seq] = f"{speaker_of(each)}: {each.text[:LINE_CHARACTERS]}"
+    return dict(list(lines.items())[-CHAT_LINES:])
 
 
 def _exchange(state: State, turn: Response | Delegation, names: Sequence[str]) -> Exchange | None:
