@@ -155,4 +155,5 @@ async def test_many_subscribers_replay_photos_in_little_memory(tmp_path):
         finally:
             tracemalloc.stop()
     assert sum(seen) == 1200
-    assert peak < 20_000_000
+    # Readers may drift apart until all 24 MB of photos are held, each once. A copy for each reader is 200 MB.
+    assert peak < 40_000_000
