@@ -52,3 +52,6 @@ def test_a_long_first_clause_is_begun_before_its_end_has_been_written():
         " It turns red at dusk.",
     ]
     assert phrases([words])[0] == "The sky looks blue to us because air scatters light in all directions."
+    assert Phraser().feed("Der Himmel sieht blau aus weil die Luft blaues") == [
+        "Der Himmel sieht blau aus weil die Luft"
+    ]

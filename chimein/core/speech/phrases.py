@@ -3,7 +3,6 @@
 import re
 from itertools import pairwise
 
-from chimein.core.cues.words import UNKNOWN
 from chimein.core.speech.plain import URL, WORD, spoken
 from chimein.core.speech.words import classes, ends_with, spoken_words
 
@@ -15,6 +14,8 @@ CLAUSE_WORDS = 5
 MAX_WORDS = 24
 # While no mark has come, the first phrase may end before "because" or "in" once it has this many words.
 BREATH_WORDS = 4
+# With this many, it may end before any word.
+FIRST_MOST_WORDS = 8
 
 # A full stop needs the space after it, which tells "3. Then" from "3.5". A comma after a letter does not.
 _BREAK = re.compile(
@@ -69,13 +70,15 @@ class Phraser:
         return longest or (self._breath(ends) if self._is_first else 0)
 
     def _breath(self, ends: list[int]) -> int:
-        """Unless the text that is in hand ends a sentence, which is then about to be cut anyway."""
+        """A place between words to end the first phrase. A sentence that seems to have ended is left whole."""
         if ends_with(self._text, (".", "!", "?")):
             return 0
-        for end, next_end in pairwise(ends[BREATH_WORDS - 1 :]):
-            *_, last = classes(spoken_words(phrase := self._text[:end])) or [UNKNOWN]
-            joins = any("joins" in tags for tags in classes(spoken_words(self._text[end:next_end])))
-            if joins and next_end < len(self._text) and not last & _NEEDS_MORE and _speakable(phrase):
+        for count, (end, next_end) in enumerate(pairwise(ends[BREATH_WORDS - 1 :]), BREATH_WORDS):
+            phrase, following = self._text[:end], self._text[end:next_end]
+            joins = any("joins" in tags for tags in classes(spoken_words(following)))
+            dangles = any(tags & _NEEDS_MORE for tags in classes(spoken_words(phrase))[-1:])
+            is_place = following[0].isspace() and not dangles and (joins or count >= FIRST_MOST_WORDS)
+            if is_place and _speakable(phrase):
                 return end
         return 0
 
