@@ -70,7 +70,7 @@ class Phraser:
         return longest or (self._breath(ends) if self._is_first else 0)
 
     def _breath(self, ends: list[int]) -> int:
-        """A place between words to end the first phrase. A sentence that seems to have ended is left whole."""
+        """Where the first phrase may end without a mark. A sentence that seems whole is left so."""
         if ends_with(self._text, (".", "!", "?")):
             return 0
         for count, (end, next_end) in enumerate(pairwise(ends[BREATH_WORDS - 1 :]), BREATH_WORDS):
