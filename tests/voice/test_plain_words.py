@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +12,7 @@ from chimein.testing import chunkings
 def said(chunks):
     phraser = Phraser()
     phrases = [phrase for chunk in chunks for phrase in phraser.feed(chunk)] + phraser.finish()
-    return " ".join(spoken(phrase).text for phrase in phrases)
+    return " ".join(spoken(phrase, before=before).text for before, phrase in pairwise(["", *phrases]))
 
 
 @pytest.mark.parametrize(
@@ -43,6 +45,7 @@ def test_markup_links_and_emoji_are_not_said_however_the_reply_streams(written, 
         "Play F# in C# for 2 * 3 bars, or 2*3.",
         "It is -5 °C, and 3 < 4 > 2.",
         "Write to sam_jones@example.com about example.com and/or my_file.",
+        "The sum comes to, - 3 or so.",
         "Room #4 costs $5 + 20%.",
         "क्‍या می‌خواهم",
     ],

@@ -1,6 +1,7 @@
 """Cuts a reply, as it streams, into phrases that a voice can begin on."""
 
 import re
+from bisect import bisect_left
 from itertools import pairwise
 
 from chimein.core.speech.plain import URL, WORD, spoken
@@ -52,19 +53,19 @@ class Phraser:
     def _first_break(self) -> int:
         ends = [word.end() for word, _ in zip(WORD.finditer(self._text), range(MAX_WORDS + 1), strict=False)]
         longest = ends[MAX_WORDS - 1] if len(ends) > MAX_WORDS else 0
-        links = [link.span() for link in URL.finditer(self._text)] if ends else []
+        links = [link.span() for link in URL.finditer(self._text, 0, longest or len(self._text))]
         for mark in _BREAK.finditer(self._text):
             if longest and mark.end() > longest:
                 break
             if not self._text[mark.end() :][:1].isspace() and any(a < mark.end() <= b for a, b in links):
                 continue
-            phrase = self._text[: mark.end()]
+            phrase, words = self._text[: mark.end()], bisect_left(ends, mark.end()) + 1
             if mark["sentence"]:
                 fits = not _SHORTENED.search(phrase)
             elif self._is_first:
-                fits = len(WORD.findall(phrase)) >= FIRST_CLAUSE_WORDS or _is_yes_or_no(phrase)
+                fits = words >= FIRST_CLAUSE_WORDS or _is_yes_or_no(phrase)
             else:
-                fits = len(WORD.findall(phrase)) >= CLAUSE_WORDS
+                fits = words >= CLAUSE_WORDS
             if fits and _speakable(phrase):
                 return mark.end()
         return longest or (self._breath(ends) if self._is_first else 0)
@@ -85,7 +86,7 @@ class Phraser:
 
 def _is_yes_or_no(text: str) -> bool:
     """It is an answer in itself, whereas a name and then a gap would invite its owner to speak."""
-    return any(tags & {"agreement", "refusal"} for tags in classes(spoken_words(text)))
+    return len(text) < 20 and any(tags & {"agreement", "refusal"} for tags in classes(spoken_words(text)))
 
 
 def _speakable(text: str) -> bool:

@@ -54,8 +54,10 @@ class Spoken:
     text: str
 
 
-def spoken(written: str, *, verbatim: bool = False) -> Spoken:
-    masked = written if verbatim else _masked(written)
+def spoken(written: str, *, before: str = "", verbatim: bool = False) -> Spoken:
+    """`before` is the text that it follows. Only at the start of a line is "- 3" an item of a list."""
+    lead = ";" if before and not before.endswith("\n") else ""
+    masked = written if verbatim else _masked(lead + written)[len(lead) :]
     places = [place for place, character in enumerate(masked) if character != _GONE]
     kept = masked.replace(_GONE, "")
     found = list(WORD.finditer(kept))

@@ -22,6 +22,7 @@ class Reply:
     stopped: bool = False
     stopped_by: str | None = None
     _phraser: Phraser = field(default_factory=Phraser)
+    _last_phrase: str = ""
 
     def say(self, text: str, context: Context) -> Iterator[Phrase]:
         """The phrases that `text` completes."""
@@ -30,7 +31,8 @@ class Reply:
             phrases += self._phraser.finish()
         for phrase in () if self.stopped else phrases:
             # People approve the action that they hear, so no link or mark is taken out of that.
-            number, said = next(self.numbers), spoken(phrase, verbatim=self.draft.asks_about is not None)
+            said = spoken(phrase, before=self._last_phrase, verbatim=self.draft.asks_about is not None)
+            number, self._last_phrase = next(self.numbers), phrase
             self.playback.add(number, said, context.now)
             if said.words:
                 yield Phrase(context.room, context.now, agent=self.draft.agent, phrase=number, text=said.text)
