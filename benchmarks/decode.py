@@ -8,7 +8,7 @@ import anyio
 from transformers import AutoTokenizer
 
 from benchmarks import llama_cpp
-from benchmarks.common import SPEED_MODEL, Rows, rate
+from benchmarks.common import SMALL_MODEL, SPEED_MODEL, Rows, rate
 from benchmarks.embedded import ROUNDS, Workload, time_ours, workload
 from chimein import open_engine
 from chimein.engines import CPU_MODEL
@@ -23,8 +23,8 @@ def _passages(work: Workload) -> list[list[int]]:
     return [work.long_prompt[each * READ_TOKENS :][:READ_TOKENS] for each in range(ROUNDS)]
 
 
-async def _ours(model: str, work: Workload) -> dict[str, float]:
-    async with await open_engine(model, backend="transformers", device="cpu") as engine:
+async def _ours(model: str, work: Workload, draft: str | None = None) -> dict[str, float]:
+    async with await open_engine(model, backend="transformers", device="cpu", draft=draft) as engine:
         assert isinstance(engine, TokenEngine)
         await time_ours(engine, work.prompts[-1:], 2)
         written = [await time_ours(engine, [ids], work.tokens) for ids in work.prompts[:ROUNDS]]
@@ -56,8 +56,12 @@ def run(quick: bool) -> Rows:
             continue
         work = workload(AutoTokenizer.from_pretrained(model), 24 if quick else 40)
         ours = anyio.run(_ours, model, work)
+        if model == SPEED_MODEL:  # No small model shares the other's tokenizer.
+            ours["drafted"] = anyio.run(_ours, model, work, SMALL_MODEL)["decode"]
+        name = Path(model).name.removesuffix("-Instruct")
         for form, file in files.items():
-            for kind, peer in _peer(file, work).items():
-                name = Path(model).name.removesuffix("-Instruct")
-                rows[f"{kind}: {name} {form}"] = rate(ours[kind], peer, "tokens/s; the peer is llama.cpp")
+            peer = _peer(file, work)
+            for kind, value in ours.items():
+                theirs = peer.get(kind, peer["decode"])
+                rows[f"{kind}: {name} {form}"] = rate(value, theirs, "tokens/s; the peer is llama.cpp")
     return rows

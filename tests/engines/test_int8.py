@@ -86,6 +86,21 @@ def test_rooms_that_share_passes_in_int8_are_close_to_float32(tmp_path):
 
 
 @needs_vnni
+@torch.inference_mode()
+def test_checking_guesses_gives_exactly_what_writing_them_would(folder):
+    forward, prompt, more = (
+        PackedForward(load_weights(folder, "cpu", "int8")),
+        list(range(50)),
+        [7, 3, 9, 4, 8],
+    )
+    plain, guessing = forward.new_cache(), forward.new_cache()
+    forward([(plain, prompt)])
+    guessing.borrow(plain, len(prompt))
+    one_by_one = torch.cat([forward([(plain, [token])]) for token in more])
+    assert torch.equal(forward([(guessing, more)], [len(more) - 1]), one_by_one)
+
+
+@needs_vnni
 def test_a_second_start_rounds_nothing_and_gives_the_same(folder, monkeypatch):
     first = logits(load_weights(folder, "cpu", "int8"))
     monkeypatch.setattr(int8, "can_multiply", lambda: True)

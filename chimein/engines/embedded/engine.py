@@ -14,6 +14,7 @@ from chimein.engines.devices import is_out_of_memory, out_of_memory
 from chimein.engines.embedded import int8
 from chimein.engines.embedded.cores import CoreShare
 from chimein.engines.embedded.cuda import STEP_TOKENS, CudaForward, can_flash
+from chimein.engines.embedded.draft import Draft
 from chimein.engines.embedded.families import can_pack
 from chimein.engines.embedded.forward import Forward
 from chimein.engines.embedded.packed import PackedForward
@@ -39,6 +40,15 @@ def forward_for(model: PreTrainedModel, cache_bytes: int, graphs: bool) -> Forwa
     return CudaForward(model, cache_bytes)
 
 
+def _load_draft(name: str, model: PreTrainedModel, template: ChatTemplate) -> Draft:
+    if load_template(name).tokenizer.get_vocab() != template.tokenizer.get_vocab():
+        raise InputError(f"The draft model {name!r} must have the same tokenizer as {model.name_or_path!r}.")
+    small = load_weights(name, str(model.device), "int8" if int8.is_used_by(model) else None)
+    if not (can_pack(small) and can_pack(model)):
+        raise InputError("A draft model works only when both models are of families that share passes.")
+    return Draft(PackedForward(small.train(False)), len(template.tokenizer))
+
+
 class TransformersEngine(TokenEngine):
     """Keeps a KV cache for each request key within `cache_bytes`, and reads only the tokens that are new.
 
@@ -55,6 +65,7 @@ class TransformersEngine(TokenEngine):
         cache_bytes: int | None = None,
         graphs: bool = False,
         context: int | None = None,
+        draft: Draft | None = None,
     ) -> None:
         name = model.name_or_path or "the model"
         longest = getattr(model.config.get_text_config(), "max_position_embeddings", None)
@@ -71,7 +82,9 @@ class TransformersEngine(TokenEngine):
         if model.device.type == "cpu":
             step_tokens, cores = INT8_STEP_TOKENS if int8.is_used_by(model) else CPU_STEP_TOKENS, CoreShare()
         forward = forward_for(model.train(False), cache_bytes, graphs)
-        self.scheduler = Scheduler(forward, cache_bytes=cache_bytes, step_tokens=step_tokens, cores=cores)
+        self.scheduler = Scheduler(
+            forward, cache_bytes=cache_bytes, step_tokens=step_tokens, cores=cores, draft=draft
+        )
 
     @classmethod
     def load(
@@ -84,12 +97,16 @@ class TransformersEngine(TokenEngine):
         graphs: bool = False,
         context: int | None = None,
         format: str | None = None,
+        draft: str | None = None,
     ) -> "TransformersEngine":
         """Load from a folder or the Hugging Face Hub. This blocks."""
         template = load_template(model, format)
         try:
             weights = in_throwaway_thread(load_weights, model, device, dtype)
-            return cls(weights, template, cache_bytes=cache_bytes, graphs=graphs, context=context)
+            small = in_throwaway_thread(_load_draft, draft, weights, template) if draft else None
+            return cls(
+                weights, template, cache_bytes=cache_bytes, graphs=graphs, context=context, draft=small
+            )
         except ChimeinError:
             raise
         except (OSError, ValueError, RuntimeError, MemoryError) as error:

@@ -8,8 +8,8 @@ import numpy as np
 
 
 def guess(ids: list[int], limit: int) -> list[int]:
-    """What came after the latest and longest earlier copy of how `ids` ends. The longer that copy is, the
-    further it is followed, up to `limit` tokens."""
+    """What came after the latest and longest earlier copy of how `ids` ends. The guess is as long as that
+    copy, up to `limit` tokens."""
     tokens = np.array(ids)
     copies, length = np.flatnonzero(tokens[:-1] == tokens[-1]), 1
     if not len(copies) or limit < 1:
@@ -20,4 +20,4 @@ def guess(ids: list[int], limit: int) -> list[int]:
             break
         copies, length = longer, length + 1
     start = int(copies[-1]) + 1
-    return ids[start : start + min(length + 1, limit)]
+    return ids[start : start + length]

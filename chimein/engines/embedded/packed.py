@@ -90,9 +90,9 @@ class PackedForward(Forward):
     def __init__(self, model: PreTrainedModel) -> None:
         super().__init__(model)
         replace_attention(model)
-        self._by_onednn = int8.is_used_by(model)
+        self._in_int8 = int8.is_used_by(model)
         # Other processors, such as Arm's, may take much longer over two rows than over one.
-        if self._by_onednn or model.device.type == "cuda":
+        if self._in_int8 or model.device.type == "cuda":
             self.cheap_tokens = 8
         elif model.device.type == "cpu" and torch.cpu.get_capabilities().get("avx2"):
             self.cheap_tokens = 4
@@ -108,7 +108,7 @@ class PackedForward(Forward):
         wanted = [
             each for end, count in zip(ends, guessed, strict=True) for each in range(end - count, end + 1)
         ]
-        attend = partial(_attend, step, {}, self._by_onednn)
+        attend = partial(_attend, step, guessed, {}, self._in_int8)
         return run_packed(
             self.model, self._tensor(tokens), self._tensor(positions), self._tensor(wanted), attend
         )
@@ -116,8 +116,9 @@ class PackedForward(Forward):
 
 def _attend(
     step: Sequence[tuple[PackedCache, list[int]]],
+    guessed: Sequence[int],
     masks: dict[tuple[int, ...], Tensor],
-    by_onednn: bool,
+    in_int8: bool,
     layer: int,
     query: Tensor,
     key: Tensor,
@@ -126,24 +127,32 @@ def _attend(
     window: int | None,
 ) -> Tensor:
     heads, key_heads = query.shape[0], key.shape[0]
-    outputs, start = [], 0
-    for cache, ids in step:
-        new, end = len(ids), start + len(ids)
-        keys, values = cache.store(layer, key[:, start:end], value[:, start:end])
-        mask = None
+
+    def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        new, mask = queries.shape[1], None
         if new > 1 or window:
             shape = (new, keys.shape[2], window or keys.shape[2], heads // key_heads)
             if shape not in masks:
                 masks[shape] = _mask(*shape, like=query)
             mask = masks[shape]
         # Heads that share keys are folded into the query's length, so the keys need no copies.
-        folded = query[:, start:end].reshape(1, key_heads, -1, query.shape[2])
-        if by_onednn and mask is not None and new >= ONEDNN_FROM_TOKENS:
+        folded = queries.reshape(1, key_heads, -1, query.shape[2])
+        if in_int8 and mask is not None and new >= ONEDNN_FROM_TOKENS:
             output = _attend_by_onednn(folded[0], keys[0], values[0], mask, scale)
         else:
             output = torch.nn.functional.scaled_dot_product_attention(folded, keys, values, mask, scale=scale)
-        outputs.append(output.reshape(heads, new, -1).transpose(0, 1))
-        start = end
+        return output.reshape(heads, new, -1).transpose(0, 1)
+
+    outputs, start = [], 0
+    for (cache, ids), guesses in zip(step, guessed, strict=True):
+        end = start + len(ids)
+        keys, values = cache.store(layer, key[:, start:end], value[:, start:end])
+        # In int8 the least difference can grow into another word. So each guess attends alone, with exactly
+        # the arithmetic that it would have had in a pass of its own.
+        for later in range(guesses if in_int8 else 0, -1, -1):
+            seen = keys.shape[2] - later
+            outputs.append(attend(query[:, start : end - later], keys[:, :, :seen], values[:, :, :seen]))
+            start = end - later
     return torch.cat(outputs)
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from chimein.engines.base import Priority
 from chimein.engines.devices import is_out_of_memory
 from chimein.engines.embedded.cores import CoreShare
+from chimein.engines.embedded.draft import Draft
 from chimein.engines.embedded.forward import MAX_BATCH, Cache, Forward
 from chimein.engines.embedded.guessing import guess
 from chimein.engines.token_level import common_prefix
@@ -64,9 +65,16 @@ class Scheduler:
     """
 
     def __init__(
-        self, forward: Forward, *, cache_bytes: int, step_tokens: int, cores: CoreShare | None = None
+        self,
+        forward: Forward,
+        *,
+        cache_bytes: int,
+        step_tokens: int,
+        cores: CoreShare | None = None,
+        draft: Draft | None = None,
     ) -> None:
         self._cores = cores
+        self._draft = draft
         self._forward = forward
         self._cache_bytes = cache_bytes
         self._step_tokens = step_tokens
@@ -102,6 +110,7 @@ class Scheduler:
         # Tensors are freed here, because a daemon thread that frees one at exit aborts the interpreter too.
         self._idle.clear()
         vars(self).pop("_forward", None)
+        self._draft = None
         gc.collect()
 
     @torch.inference_mode()
@@ -181,8 +190,7 @@ class Scheduler:
         spare = (self._forward.cheap_tokens - sum(shares.values())) // len(shares)
         for job, share in shares.items():
             cache = job.cache = job.cache or self._cache_for(job)
-            limit = min(spare, job.max_tokens - job.produced - 1)
-            guesses = guess(job.ids, limit) if job.produced and limit > 0 else []
+            guesses = self._guesses(job, spare, alone=len(shares) == 1)
             step.append((cache, job.ids[len(cache.ids) :][:share] + guesses))
             guessed.append(len(guesses))
         logits = self._forward(step, guessed).split_with_sizes([count + 1 for count in guessed])
@@ -192,6 +200,14 @@ class Scheduler:
             if len(cache.ids) >= len(job.ids):
                 self._write(job, cache, rows)
         self._evict()
+
+    def _guesses(self, job: Job, spare: int, *, alone: bool) -> list[int]:
+        limit = min(spare, job.max_tokens - job.produced - 1)
+        if not job.produced or limit < 1:
+            return []
+        if self._draft and alone:
+            return self._draft.guess(job.ids, limit, job.produced)
+        return guess(job.ids, limit)
 
     def _write(self, job: Job, cache: Cache, logits: Tensor) -> None:
         """Add a token, and another for as long as the one just added had been guessed."""
