@@ -79,6 +79,7 @@ FOLLOWS_UP = Task(
         ("Noor: how tall is everest\nassistant: 8,849 metres.\nNoor: wow ok not climbing that", "people"),
         ("Ivo: when is the last train\nassistant: 23:10.\nNoor: should we just share a taxi?", "people"),
         ("Noor: define osmosis\nassistant: Water crossing a membrane.\nIvo: simpler please", "assistant"),
+        ("Ivo: is the toner low\nassistant: Very.\nIvo: argh. get another one", "assistant"),
         ("Ivo: is my parcel here\nassistant: Not yet.\nIvo: ugh, typical. off to lunch", "people"),
         (
             "Ivo: price of the red chair\nassistant: 40 euros.\nNoor: hi all\nIvo: sorry, the green one",

@@ -21,9 +21,10 @@ UNRELATED = 0.3
 STRONG_LEAD, UNASKED_LEAD = 2.0, 1.5
 LEAST_LIKELY = 1e-3
 # Below this probability, the model has all but ruled a delegate out.
-OVERLOOKED = 0.02
+OVERLOOKED = 0.05
 
 _ALSO_READS = re.compile(r"\b(?:looks? up|search|find|read|check|show|list|track|manage)", re.IGNORECASE)
+_ABOUT_THE_PAST = re.compile(r"(?:(?:wh|how)\w* )?(?:did|has|was|were) ", re.IGNORECASE)
 _ONLY_READS = re.compile(r"(?:looks? up|search|find|read|check|show|tell|report)\w* (?!and )", re.IGNORECASE)
 
 
@@ -85,9 +86,7 @@ async def choose(
         (each for each in ranked if not each.side_effects or (_also_reads(each) and not unasked)), None
     )
     if reader and (evidence.kind("lookup") > 0.4 or (unasked and evidence.match.scores[reader.name] > 0.35)):
-        needed = 0.3 if evidence.said > 0.35 or unasked else 0.1
-        if (await _p_can_do(engine, reader, evidence.text) or 0) > needed:
-            return reader.name
+        return reader.name if (await _p_can_do(engine, reader, evidence.text) or 0) > 0.3 else None
     return None
 
 
@@ -97,6 +96,8 @@ async def _can_do(engine: Engine, delegate: Delegate, evidence: Evidence) -> boo
     scores, chosen = evidence.match.scores, evidence.chosen[delegate.name]
     is_strong = evidence.lead(delegate) > STRONG_LEAD
     if evidence.kind("action") <= 0.5:
+        if delegate.side_effects and not _also_reads(delegate) and _ABOUT_THE_PAST.match(evidence.text):
+            return False
         # "Can dogs eat grapes?" is close to a kennel's feeding plan, which has nothing to say about it.
         is_common_knowledge = chosen < OVERLOOKED and evidence.kind("general") > 0.5
         if (not delegate.side_effects or _also_reads(delegate)) and not is_common_knowledge:

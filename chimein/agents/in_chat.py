@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from chimein.agents import asking
 from chimein.agents.figures import figures
+from chimein.agents.follow_ups import repeats_question
 from chimein.agents.keywords import PLAIN_QUESTION, stems
 from chimein.agents.question import Question
 from chimein.engines.base import Engine
@@ -19,6 +20,11 @@ from chimein.engines.base import Engine
 SURE, LIKELY, RULED_OUT = 0.8, 0.45, 0.05
 LINES_TO_CHECK = 2
 
+# A question of any form, but for a request that is put as one: "can you book it?"
+_ASKS = re.compile(
+    rf"^(?!(?:\w+\W+)?(?:can|could|would|will) (?:you|u)\b)(?:{PLAIN_QUESTION.pattern}|.*(?:\?$|\b(?:wh|how)))",
+    re.IGNORECASE,
+)
 _WANTS_NEWS = re.compile(r"\b(?:still|yet|now|again)\b", re.IGNORECASE)
 
 
@@ -29,13 +35,22 @@ class InChat:
     is_certain: bool = False
 
 
+def lines_for(question: Question) -> list[str]:
+    """Everything that may hold the answer. Instructions often have facts too: "We open at 17:30."."""
+    sentences = re.split(r"(?<=[.!?]) +|\n", question.agent.instructions)
+    facts = [each for each in sentences if not each.casefold().startswith(("you", "help"))]
+    return [*facts, *question.requests, *question.statements]
+
+
 async def in_last_answer(engine: Engine, question: Question) -> bool:
     """A delegate often says more than was asked, and the follow-up asks for the rest."""
     before, text = question.exchange, question.text
     if not (before and before.delegate and before.answer and question.is_follow_up):
         return False
-    if not PLAIN_QUESTION.match(text) or _WANTS_NEWS.search(text) or figures(text) - figures(before.answer):
+    if not _ASKS.match(text[:200]) or _WANTS_NEWS.search(text) or figures(text) - figures(before.answer):
         return False
+    if repeats_question(question) and not stems(text) & stems(before.answer):
+        return False  # "And Sunday?" asks for what the answer does not mention.
     return (await p_answers(engine, [before.answer], text) or 0) > LIKELY
 
 
@@ -50,7 +65,7 @@ async def among(engine: Engine, question: Question, text: str, related: Sequence
         p = await p_answers(engine, passage, text)
         # A question to the agent is routed again, since its answer may have changed. A note to it is not.
         tells_more = not asks and len(stems(line) - stems(text)) > 3
-        if p and p > SURE and (line in question.statements or tells_more):
+        if p and p > SURE and (line not in question.requests or tells_more):
             return InChat(passage, is_certain=True)
         if p is None or p > RULED_OUT:
             possible += passage

@@ -72,11 +72,11 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
         return await _plan_alone(engine, question)
     if before and before.delegate and not unasked and was_invited(question.text, before.answer):
         return Plan(before.delegate, question.text)
-    if not unasked and not repeats_question(question) and await in_chat.in_last_answer(engine, question):
+    if not unasked and await in_chat.in_last_answer(engine, question):
         return Plan(caution=Caution(check="figures"))
     whole = question.text if unasked else await standing_alone(engine, question)
     text = _TO_THE_ROOM.sub("", whole, count=1) or whole
-    match = await match_delegates(agent, text, [*question.requests, *question.statements])
+    match = await match_delegates(agent, text, in_chat.lines_for(question))
     said = max((score for line, score in match.chat.items() if line in question.statements), default=0.0)
     # A fragment goes where its question went, unless it names another delegate's subject: "and the weather?"
     same = before.delegate if before and not unasked and repeats_question(question) else None
@@ -113,7 +113,7 @@ async def _plan_alone(engine: Engine, question: Question) -> Plan:
     """With no delegate to choose, the model is asked only where that costs a single pass."""
     if not (kinds := await asking.KIND.choose(engine, asking.shown(question.text), only_scored=True)):
         return Plan()
-    related = sharing_most(question.text, [*question.requests, *question.statements])
+    related = sharing_most(question.text, in_chat.lines_for(question))
     found = await _look_in_chat(engine, question, question.text, kinds, related)
     return Plan(caution=caution_for(kinds, found, question.text))
 

@@ -104,3 +104,17 @@ async def test_a_question_has_a_message_of_its_own_and_what_parts_it_from_the_ch
     assert between == HAS_READ
     assert "lee" not in question
     assert said(events) == ["Eight."]
+
+
+async def test_a_fact_in_the_instructions_needs_no_delegate(open_room):
+    agent = Agent("Ada", "You help the staff. The shop opens at 08:30.", delegates=ada().delegates)
+    async with open_room(model("At 08:30.", answers=holding("08:30")), agent) as room:
+        assert said(await play(room, "sam: ada when does the shop open")) == ["At 08:30."]
+
+
+async def test_a_question_about_the_past_is_no_request_to_act(open_room):
+    send = Delegate(
+        lambda _: "Sent.", name="newsletter", description="Sends the newsletter.", side_effects=True
+    )
+    async with open_room(model(which="newsletter"), Agent("Ada", delegates=[send])) as room:
+        assert not jobs(await play(room, "sam: ada did the newsletter go out?"))
