@@ -125,6 +125,7 @@ def test_a_gpu_that_is_listed_but_cannot_compute_is_passed_over(monkeypatch):
         ({"device": "cpu", "url": "http://127.0.0.1:9/v1"}, "A server chooses its own"),
         ({"context": 0}, "whole number of tokens"),
         ({"context": 10**6}, "holds up to 2,048 tokens"),
+        ({"dtype": "int4"}, "dtype is one of int8"),
         ({"format": "hermez"}, "Unknown format"),
         ({"model": "a\0b"}, "NUL"),
     ],

@@ -91,10 +91,14 @@ class PackedForward(Forward):
         super().__init__(model)
         replace_attention(model)
         self._in_int8 = int8.is_used_by(model)
-        # Other processors, such as Arm's, may take much longer over two rows than over one.
+        # Other kernels, such as those for Arm, may take much longer over two rows than over one.
         if self._in_int8 or model.device.type == "cuda":
             self.cheap_tokens = 8
-        elif model.device.type == "cpu" and torch.cpu.get_capabilities().get("avx2"):
+        elif (
+            model.dtype == torch.float32
+            and model.device.type == "cpu"
+            and torch.cpu.get_capabilities().get("avx2")
+        ):
             self.cheap_tokens = 4
 
     def new_cache(self) -> PackedCache:

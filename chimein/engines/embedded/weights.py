@@ -19,6 +19,7 @@ from chimein.engines.embedded.families import can_pack
 from chimein.engines.embedded.weight_cache import WeightCache
 from chimein.errors import InputError
 
+DTYPES = ("int8", "float32", "bfloat16", "float16", "auto")
 # A smaller model is quick as it is, and loses more by rounding.
 INT8_FROM_PARAMETERS = 10**9
 # A narrower layer, such as one that chooses experts, is not worth rounding.
@@ -37,6 +38,8 @@ Convert = Callable[[Sequence[str], Sequence[nn.Linear]], Sequence[nn.Module]]
 def load_weights(model: str, device: str, dtype: str | None) -> PreTrainedModel:
     """Without a `dtype`, a CPU multiplies in int8 where that is safe and worth it, and otherwise in float32.
     Other devices use the checkpoint's own type."""
+    if dtype is not None and str(dtype).removeprefix("torch.") not in DTYPES:
+        raise InputError(f"dtype is one of {', '.join(DTYPES)}, not {dtype!r:.60}.")
     for setting in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY") if device == "cpu" else ():
         os.environ.setdefault(setting, str(KEPT_KERNELS))
     if dtype == "int8" and not (device == "cpu" and int8.can_multiply()):
