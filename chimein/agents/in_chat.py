@@ -20,11 +20,9 @@ from chimein.engines.base import Engine
 SURE, LIKELY, RULED_OUT = 0.8, 0.45, 0.05
 LINES_TO_CHECK = 2
 
-# A question of any form, but for a request that is put as one: "can you book it?"
-_ASKS = re.compile(
-    rf"^(?!(?:\w+\W+)?(?:can|could|would|will) (?:you|u)\b)(?:{PLAIN_QUESTION.pattern}|.*(?:\?$|\b(?:wh|how)))",
-    re.IGNORECASE,
-)
+_POLITE_REQUEST = r"(?:\w+\W+)?(?:can|could|would|will) (?:you|u)\b"
+# A question of any form, but not a request that is put as one: "can you book it?"
+_ASKS = re.compile(rf"(?!{_POLITE_REQUEST})(?:{PLAIN_QUESTION.pattern}|.*(?:\?$|\b(?:wh|how)))", re.I)
 _WANTS_NEWS = re.compile(r"\b(?:still|yet|now|again)\b", re.IGNORECASE)
 
 

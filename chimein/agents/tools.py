@@ -122,9 +122,10 @@ def _validator(signature: inspect.Signature, fixed: set[str]) -> TypeAdapter[Arg
     def stand_in(**arguments: Any) -> Arguments:
         return arguments
 
-    stand_in.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
-    stand_in.__annotations__ = {each.name: each.annotation for each in shown if each.annotation != each.empty}
-    return TypeAdapter(stand_in)  # type: ignore[arg-type]
+    function: Any = stand_in
+    function.__signature__ = inspect.Signature(shown)
+    function.__annotations__ = {each.name: each.annotation for each in shown if each.annotation != each.empty}
+    return TypeAdapter(function)
 
 
 class _Untitled(GenerateJsonSchema):

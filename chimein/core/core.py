@@ -100,7 +100,8 @@ class Core:
         context = self._context
         context.now = now
         if isinstance(sent, Reviewed) and sent.turn in self._floor.waiting.in_review:
-            self._outputs += self._floor.waiting.reviewed(sent)
+            told = self._floor.waiting.reviewed(sent)
+            self._outputs += self._voice.aloud(told) if self._voice else told
         elif isinstance(sent, TurnInput):
             self._floor.receive(sent)
             if self._voice is None:

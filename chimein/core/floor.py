@@ -293,7 +293,7 @@ class Floor:
 
     def _finish(self, draft: Draft, *, complete: bool) -> Outputs:
         action = draft.finish()
-        if not complete and not action.text:
+        if not complete and not action.text and not draft.tidier.dropped_because:
             doing = "while it was still thinking" if draft.reasoned else "before it said anything"
             yield from self._fail(draft, f"The model ran out of tokens {doing}.")
         elif action.action is ActionKind.DELEGATE and (

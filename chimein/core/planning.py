@@ -34,7 +34,9 @@ class Planner:
         how = f"Begin with {RESPONSE}" if by_markers else "Reply in your own words."
         note = f"[This is for you, and needs an answer. {how}]" if insist else ""
         facts = [item.fact for item in batch.items]
-        asked_at = lead.fact.seq if isinstance(lead.fact, Speech | Notice) and not by_markers else 0
+        # The smallest models copy the line that sets a question apart, so a second try goes without it.
+        is_set_apart = isinstance(lead.fact, Speech | Notice) and not (by_markers or insist)
+        asked_at = lead.fact.seq if is_set_apart else 0
         messages = self._prompter.messages(facts, after, state.memory, cut, asked_at)
         request = with_note(self._request(messages, cut), note)
         shows = self._context.settings.show_prompts

@@ -11,9 +11,8 @@ from under_load import output_for
 from chimein import Agent, Delegate, Runtime, parsers
 from chimein.engines import Engine
 from chimein.errors import RoomBusyError, SecondWriterError, StoreError
-from chimein.runtime import actor
+from chimein.runtime import actor, subscription
 from chimein.runtime import room as room_module
-from chimein.runtime import subscription
 
 pytestmark = pytest.mark.anyio
 

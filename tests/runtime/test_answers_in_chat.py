@@ -104,6 +104,7 @@ async def test_a_question_has_a_message_of_its_own_and_what_parts_it_from_the_ch
     assert between == HAS_READ
     assert "lee" not in question
     assert said(events) == ["Eight."]
+    assert HAS_READ not in room.engine.prompt
 
 
 async def test_a_fact_in_the_instructions_needs_no_delegate(open_room):
