@@ -82,11 +82,12 @@ async def choose(
     if evidence.is_in_chat:
         return None
     # Only a delegate could answer a look-up. Small models overlook one in a list, but not when it is alone.
-    reader = next(
-        (each for each in ranked if not each.side_effects or (_also_reads(each) and not unasked)), None
-    )
-    if reader and (evidence.kind("lookup") > 0.4 or (unasked and evidence.match.scores[reader.name] > 0.35)):
-        return reader.name if (await _p_can_do(engine, reader, evidence.text) or 0) > 0.3 else None
+    readers = [each for each in ranked if not each.side_effects or (_also_reads(each) and not unasked)]
+    is_close = bool(readers) and evidence.match.scores[readers[0].name] > 0.35
+    if evidence.kind("lookup") > 0.4 or (unasked and is_close):
+        for reader in readers[: 1 if unasked else 2]:
+            if (await _p_can_do(engine, reader, evidence.text) or 0) > 0.3:
+                return reader.name
     return None
 
 
@@ -99,6 +100,8 @@ async def _can_do(engine: Engine, delegate: Delegate, evidence: Evidence) -> boo
         if delegate.side_effects and not _also_reads(delegate) and _ABOUT_THE_PAST.match(evidence.text):
             return False
         # "Can dogs eat grapes?" is close to a kennel's feeding plan, which has nothing to say about it.
+        if chosen < 2 * OVERLOOKED and evidence.kind("general") > 0.89:
+            return False
         is_common_knowledge = chosen < OVERLOOKED and evidence.kind("general") > 0.5
         if (not delegate.side_effects or _also_reads(delegate)) and not is_common_knowledge:
             return True

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from chimein.agents import asking
@@ -18,8 +18,11 @@ ONLY_THE_CHAT = "[Answer the next line from the chat alone. Do not guess.]"
 CAN_DO = "[You can handle the next line yourself, so do it now.]"
 MAY_BE_BEYOND = "[If the next line needs private facts or an action, you cannot help with it.]"
 
+RECENT_EXCHANGES = 6
+
 _NUMBER_WORDS = re.findall(r"\w+", "zero one two three four five six seven eight nine ten eleven twelve")
 _TIME = re.compile(r"\b(?P<hour>\d\d?)(?::(?P<minutes>\d\d)| ?(?=[ap]\.?m\b|o.clock))", re.IGNORECASE)
+_REFUSAL = re.compile(r".{0,40}\bI(?: can(?:'t|not)|(?:'m| am) (?:unable|not able))", re.IGNORECASE)
 _LIST_NUMBER = re.compile(r"^ *\d+[.)] ", re.MULTILINE)
 
 
@@ -33,6 +36,7 @@ class Caution:
     question: str = ""
     nearest: str = ""
     """The line of the chat that is most like the question."""
+    hides_refusals: bool = False
 
 
 def caution_for(kinds: Mapping[str, float], found: InChat, question: str) -> Caution:
@@ -52,11 +56,22 @@ def caution_for(kinds: Mapping[str, float], found: InChat, question: str) -> Cau
             return Caution(quoted, "figures", question, nearest)
         return Caution(f"{ONLY_THE_CHAT}\n{quoted}", "facts", question, nearest)
     if looks_up > 0.5:
-        return Caution(MAY_NOT_KNOW, "facts" if looks_up > 0.6 else None, question)
+        hint = ONLY_THE_CHAT if found.is_on_subject else MAY_NOT_KNOW
+        return Caution(hint, "facts" if looks_up > 0.6 else None, question)
     if acts + looks_up > 0.25 and general < 0.5:
         return Caution(MAY_BE_BEYOND)
     # After one refusal, a small model refuses the next request too unless it is told otherwise.
-    return Caution(CAN_DO if kinds and not PLAIN_QUESTION.match(question) else "")
+    hint = CAN_DO if kinds and not PLAIN_QUESTION.match(question) else ""
+    return Caution(hint, hides_refusals=general > 0.7 and len(stems(question)) > 2)
+
+
+def without_refusals(request: Request) -> Request:
+    """Less the latest exchanges that ended in a refusal, which a small model would copy word for word."""
+    messages = list(request.messages)
+    for place in range(len(messages) - 2, max(len(messages) - 2 * RECENT_EXCHANGES, 1), -1):
+        if messages[place]["role"] == "assistant" and _REFUSAL.match(str(messages[place]["content"])):
+            del messages[place - 1 : place + 1]
+    return replace(request, messages=messages)
 
 
 async def checked(engine: Engine, caution: Caution, request: Request, reply: str) -> str:
@@ -67,7 +82,7 @@ async def checked(engine: Engine, caution: Caution, request: Request, reply: str
     prompt = " ".join(str(message["content"]) for message in request.messages).casefold()
     is_made_up = _has_new_figures(reply, prompt) or (
         caution.check == "facts"
-        and _is_mostly_new(reply, caution.question, prompt)
+        and _lacks_support(reply, caution, prompt)
         # "I don't have that information" is new too, but it is no answer.
         and (await p_answers(engine, [reply], caution.question) or 0) > 0.5
     )
@@ -89,8 +104,9 @@ def _has_new_figures(reply: str, prompt: str) -> bool:
     return not figures(_LIST_NUMBER.sub("", reply)) <= known
 
 
-def _is_mostly_new(reply: str, question: str, prompt: str) -> bool:
+def _lacks_support(reply: str, caution: Caution, prompt: str) -> bool:
     """Whether most of what a reply adds to the question is nowhere in the prompt."""
-    added = {stem for stem in stems(reply) - stems(question) if len(stem) > 2 and not stem[0].isdigit()}
-    known = {word[:4] for word in keywords(prompt)}
-    return len(added - known) > len(added) / 2
+    added = {stem for stem in stems(reply) - stems(caution.question) if len(stem) > 2 and stem[0].isalpha()}
+    if not added:  # "The light is off" needs a line of the chat to stand on.
+        return not (caution.nearest or figures(reply))
+    return len(added - {word[:4] for word in keywords(prompt)}) > len(added) / 2

@@ -11,7 +11,7 @@ from itertools import pairwise
 from chimein.agents import asking
 from chimein.agents.figures import figures
 from chimein.agents.follow_ups import repeats_question
-from chimein.agents.keywords import PLAIN_QUESTION, stems
+from chimein.agents.keywords import PLAIN_QUESTION, is_question, stems
 from chimein.agents.question import Question
 from chimein.engines.base import Engine
 
@@ -20,9 +20,7 @@ from chimein.engines.base import Engine
 SURE, LIKELY, RULED_OUT = 0.8, 0.45, 0.05
 LINES_TO_CHECK = 2
 
-_POLITE_REQUEST = r"(?:\w+\W+)?(?:can|could|would|will) (?:you|u)\b"
-# A question of any form, but not a request that is put as one: "can you book it?"
-_ASKS = re.compile(rf"(?!{_POLITE_REQUEST})(?:{PLAIN_QUESTION.pattern}|.*(?:\?$|\b(?:wh|how)))", re.I)
+_POLITE_REQUEST = re.compile(r"(?:\w+\W+)?(?:can|could|would|will) (?:you|u)\b", re.IGNORECASE)
 _WANTS_NEWS = re.compile(r"\b(?:still|yet|now|again)\b", re.IGNORECASE)
 
 
@@ -31,6 +29,8 @@ class InChat:
     lines: Sequence[str] = ()
     """Those that may hold the answer, the likeliest first."""
     is_certain: bool = False
+    is_on_subject: bool = False
+    """Whether any line is, even one that the model has ruled out."""
 
 
 def lines_for(question: Question) -> list[str]:
@@ -45,7 +45,9 @@ async def in_last_answer(engine: Engine, question: Question) -> bool:
     before, text = question.exchange, question.text
     if not (before and before.delegate and before.answer and question.is_follow_up):
         return False
-    if not _ASKS.match(text[:200]) or _WANTS_NEWS.search(text) or figures(text) - figures(before.answer):
+    if not is_question(text) or _POLITE_REQUEST.match(text):
+        return False
+    if _WANTS_NEWS.search(text) or figures(text) - figures(before.answer):
         return False
     if repeats_question(question) and not stems(text) & stems(before.answer):
         return False  # "And Sunday?" asks for what the answer does not mention.
@@ -65,9 +67,10 @@ async def among(engine: Engine, question: Question, text: str, related: Sequence
         tells_more = not asks and len(stems(line) - stems(text)) > 3
         if p and p > SURE and (line not in question.requests or tells_more):
             return InChat(passage, is_certain=True)
-        if p is None or p > RULED_OUT:
+        # The model overlooks some plain answers, so it cannot rule out one that has all the question's words.
+        if p is None or p > RULED_OUT or (not asks and stems(text) <= stems(line)):
             possible += passage
-    return InChat(possible)
+    return InChat(possible, is_on_subject=bool(related))
 
 
 async def p_answers(engine: Engine, passage: Sequence[str], text: str) -> float | None:

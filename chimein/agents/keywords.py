@@ -40,6 +40,11 @@ _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u
 _GRAMMAR = re.compile(r"[\u3041-\u309f]+|什么|多少|哪里|[的是吗呢了]")
 
 
+def is_question(text: str) -> bool:
+    """By its form, however loosely typed: "til when", "any allergies?"."""
+    return bool(PLAIN_QUESTION.match(text) or re.search(r"\?|\b(?:wh(?:at|e[nr]|ich|[oy])|how)", text, re.I))
+
+
 def keywords(text: str) -> list[str]:
     """Each once and in order, in lower case and without accents."""
     if not text.isascii():

@@ -16,7 +16,7 @@ from chimein.agents.choosing import UNRELATED, Evidence, choose
 from chimein.agents.follow_ups import earlier_lines, repeats_question, standing_alone, was_invited
 from chimein.agents.honesty import Caution, caution_for
 from chimein.agents.in_chat import InChat
-from chimein.agents.keywords import PLAIN_QUESTION, keywords, sharing_most
+from chimein.agents.keywords import PLAIN_QUESTION, is_question, keywords, sharing_most
 from chimein.agents.question import Question
 from chimein.agents.routing import Match, match_delegates
 from chimein.engines.base import Engine, Priority
@@ -24,6 +24,8 @@ from chimein.engines.base import Engine, Priority
 # Small models lean towards "it is for the assistant". These log odds are taken off a follow-up by the person
 # who was just answered, off one by anyone else, and off a line that holds the agent's name.
 SAME_ASKER_BIAS, OTHER_ASKER_BIAS, NAMED_BIAS = 1.1, 2.0, 1.0
+# And this off a line by anyone else that does not even have the form of a question.
+REMARK_BIAS = 3.0
 # What the cues' log odds count for beside the model's.
 CUE_WEIGHT = 0.15
 
@@ -38,6 +40,7 @@ _TO_THE_ROOM = re.compile(
     r"^(?:\w+ )?(?:any|some)(?:one|body|1) (?:here )?(?:know|remember|tell me) ", re.IGNORECASE
 )
 
+_HOW_TO = re.compile(r"(?:how|where) (?:do|can|should) (?:i|we) ", re.IGNORECASE)
 _CLOCK_WORDS = {"date", "day", "time", "year", "month"}
 
 
@@ -90,7 +93,7 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
     delegates = list(agent.delegates_by_name.values())
     names, kinds = await anyio.gather(
         asking.which_delegate(delegates).choose(engine, asking.shown(text)),
-        asking.KIND.choose(engine, asking.shown(text)),
+        _kinds_of(engine, text),
     )
     choices = [*agent.delegates_by_name, None]
     chosen = dict(zip(choices, names.values(), strict=True)) if names else dict.fromkeys(choices, 0.5)
@@ -111,11 +114,18 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
 
 async def _plan_alone(engine: Engine, question: Question) -> Plan:
     """With no delegate to choose, the model is asked only where that costs a single pass."""
-    if not (kinds := await asking.KIND.choose(engine, asking.shown(question.text), only_scored=True)):
+    if not (kinds := await _kinds_of(engine, question.text, only_scored=True)):
         return Plan()
     related = sharing_most(question.text, in_chat.lines_for(question))
     found = await _look_in_chat(engine, question, question.text, kinds, related)
     return Plan(caution=caution_for(kinds, found, question.text))
+
+
+async def _kinds_of(engine: Engine, text: str, *, only_scored: bool = False) -> Mapping[str, float] | None:
+    kinds = await asking.KIND.choose(engine, asking.shown(text), only_scored=only_scored)
+    if kinds and _HOW_TO.match(text):  # It names an action, but only asks to be told.
+        return {**kinds, "lookup": kinds["lookup"] + kinds["action"], "action": 0.0}
+    return kinds
 
 
 async def _look_in_chat(
@@ -152,7 +162,8 @@ def _judging(question: Question) -> tuple[asking.Task, str, float]:
     is_same_asker = question.exchange is not None and question.exchange.asker == question.asker
     if is_same_asker and repeats_question(question):  # Its form says most of it already.
         return asking.FOLLOWS_UP, asking.transcript(lines), -SAME_ASKER_BIAS
-    return asking.FOLLOWS_UP, asking.transcript(lines), SAME_ASKER_BIAS if is_same_asker else OTHER_ASKER_BIAS
+    other_bias = OTHER_ASKER_BIAS if is_question(question.text) else REMARK_BIAS
+    return asking.FOLLOWS_UP, asking.transcript(lines), SAME_ASKER_BIAS if is_same_asker else other_bias
 
 
 def _asks_the_date(text: str) -> bool:

@@ -52,7 +52,9 @@ class Draft:
         asked = (
             self.result.question if self.result else lead.fact.text if isinstance(lead.fact, Message) else ""
         )
-        may_repeat = lead.wants_answer or (lead.cue.may_follow_up and lead.cue.asks)
+        # The last reply may be the very answer to a follow-up, but it is no answer to a remark.
+        is_question = lead.cue.asks or (self.p_model or 0) > 0.9
+        may_repeat = lead.wants_answer or (lead.cue.may_follow_up and is_question)
         # If the model insists, the asker's own words may be the answer: "the meeting is at five?"
         echoes, repeats = (
             () if self.insisted else [asked],

@@ -17,7 +17,7 @@ from chimein.actions import RESPONSE, SILENCE
 from chimein.agents import Agent, Job, triage
 from chimein.agents.agent import well_formed
 from chimein.agents.calling import ask, call
-from chimein.agents.honesty import Caution, checked
+from chimein.agents.honesty import Caution, checked, without_refusals
 from chimein.agents.question import Question
 from chimein.agents.routing import choose_delegate, warm_router
 from chimein.agents.times import zone_named
@@ -114,6 +114,8 @@ async def _take_routed_turn(
 
 async def _write_with(caution: Caution, engine: Engine, request: Request, relay: Emit) -> bool:
     """A reply that has to be checked is held back until it is whole."""
+    if caution.hides_refusals:
+        request = without_refusals(request)
     if caution.check is None:
         return await engine.generate(request, relay)
     held: list[str] = []

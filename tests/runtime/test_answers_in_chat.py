@@ -49,7 +49,7 @@ async def test_a_line_that_only_shares_the_subject_is_not_offered_as_the_answer(
     async with open_room(model(answers="no", can="no"), ada(), group=True) as room:
         await play(room, "lee: kim did you renew your passport", "sam: ada whats my passport number")
     assert "[Said earlier]" not in room.engine.prompt
-    assert "you do not know" in room.engine.turns[-1].messages[-1]["content"]
+    assert "Do not guess" in room.engine.turns[-1].messages[-1]["content"]
 
 
 @pytest.mark.parametrize(
@@ -81,6 +81,7 @@ async def test_a_fragment_that_the_model_answers_is_still_put_to_the_delegate(op
     [
         ("is gran still ill?", "Gran is recovering comfortably at home.", False),
         ("is gran still ill?", "I have no information about her health.", True),
+        ("is the light on?", "The light is off.", False),
         ("how long is parental leave?", "It is 12 weeks.", False),
         ("who has the spare key?", "Morag keeps it.", True),
         ("when do we shut?", "At 2 pm.", True),
@@ -119,3 +120,14 @@ async def test_a_question_about_the_past_is_no_request_to_act(open_room):
     )
     async with open_room(model(which="newsletter"), Agent("Ada", delegates=[send])) as room:
         assert not jobs(await play(room, "sam: ada did the newsletter go out?"))
+
+
+async def test_a_refusal_is_not_there_to_be_copied_for_a_general_question(open_room):
+    refusal = "I'm sorry, but I can't order laptops."
+    engine = model(
+        "Hi.", refusal, "git reset", kind=lambda text: "action" if "laptop" in text else "general", can="no"
+    )
+    async with open_room(engine, ada()) as room:
+        await play(room, "sam: hello", "sam: order me a laptop", "sam: git command to undo a commit")
+    assert "laptop" not in engine.prompt
+    assert "Hi." in engine.prompt
