@@ -173,6 +173,34 @@ def test_a_store_and_its_printed_history_read_alike(tmp_path, read):
         read_transcript(tmp_path / "rooms.db", room="attic")
 
 
+def test_a_store_is_read_as_it_stands_without_what_the_agent_said_unasked(tmp_path, read):
+    async def chat():
+        engine = ScriptedEngine(["</response> Noted.", "</response> Four."])
+        async with Runtime(engine, store=tmp_path / "rooms.db") as runtime:
+            room = await runtime.room("kitchen", agents=[Agent("Bo")], group=True)
+            for step in (
+                lambda: room.say("sam", "Lee, did you feed the cat?"),
+                lambda: room.announce("Lunch is ready."),
+                lambda: room.say("lee", "Sam, did you see my keys?"),
+                lambda: room.say("sam", "Bo, my password is swordfish", id="secret"),
+                lambda: room.delete("secret"),
+                lambda: room.say("sam", "Lee, do you know 2+2?", id="sum"),
+                lambda: room.edit("sum", "Bo, what is 2+2?"),
+            ):
+                await step()
+                await room.settled()
+            return [json.dumps(fact.to_dict()) for fact in await runtime.journal.read("kitchen")]
+
+    printed = read("history.jsonl", "\n".join(anyio.run(chat)))
+    assert read_transcript(tmp_path / "rooms.db") == printed
+    assert [(text, label) for _, text, _, label in rows(printed)] == [
+        ("Lee, did you feed the cat?", "silent"),
+        ("Sam, did you see my keys?", "silent"),
+        ("Bo, what is 2+2?", "speak"),
+        ("Four.", None),
+    ]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [

@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 from pydantic import BaseModel, ConfigDict
 
-from chimein.core.events import Delegation, Message, Response
+from chimein.core.events import Delegation, Edited, Message, Response
 from chimein.errors import InputError
 from chimein.evaluation.transcripts.records import Record, Row, Source, by_conversation, validated
 from chimein.stores.sqlite import Journal
@@ -35,11 +35,9 @@ def read_json(source: Source) -> list[Record] | None:
             whole = validated(_Conversation, value, place)
             messages = [Row(f"{place}, message {n}", each) for n, each in enumerate(whole.messages, 1)]
             records.append(Record(whole.id, messages, whole.agent))
-        elif not {"type", "room"} <= value.keys():
+        else:
             rows.append(Row(place, value))
-        elif value["type"] in ("message", "response", "delegate"):
-            rows.append(_row_of_event(place, value))
-    return records + by_conversation(source.path.stem, rows)
+    return records + by_conversation(source.path.stem, _talk(rows))
 
 
 def _values(source: Source) -> Iterator[tuple[str, object]]:
@@ -59,14 +57,47 @@ def read_store(path: Path) -> list[Record]:
     async def events() -> list[dict[str, Any]]:
         async with Journal(path, create=False) as journal:
             facts = [fact for room in await journal.rooms() for fact in await journal.read(room, limit=-1)]
-        return [fact.to_dict() for fact in facts if isinstance(fact, Message | Response | Delegation)]
+        return [
+            fact.to_dict() for fact in facts if isinstance(fact, Message | Edited | Response | Delegation)
+        ]
 
-    rows = (_row_of_event(f"{path}, event {event['seq']}", event) for event in anyio.run(events))
-    return by_conversation(path.stem, rows)
+    rows = [Row(f"{path}, event {event['seq']}", event) for event in anyio.run(events)]
+    return by_conversation(path.stem, _talk(rows))
 
 
-def _row_of_event(place: str, event: dict[str, Any]) -> Row:
-    return Row(place, {"speaker": event.get("agent"), "conversation": event["room"], **event})
+def _talk(rows: list[Row]) -> Iterator[Row]:
+    """Turn events into messages, as they now read. Rows that are not events pass as they are.
+
+    An agent's line labels the message before it `speak`. So one that told of a notice, or that answered a
+    message which is now deleted, is left out.
+    """
+    events = [fields for _, fields in rows if _is_event(fields)]
+    edits = {_key(each, each.get("id")): each for each in events if each["type"] == "edited"}
+    deleted = {_key(each, each.get("id")) for each in events if each.get("deleted")}
+
+    def is_unasked(event: dict[str, Any]) -> bool:
+        ids = event.get("answers")
+        if isinstance(ids, list) and ids:
+            return all(_key(event, id) in deleted for id in ids)
+        return bool(event.get("notice"))
+
+    for place, fields in rows:
+        if not _is_event(fields):
+            yield Row(place, fields)
+        elif fields["type"] == "message" and not fields.get("deleted"):
+            edit = edits.get(_key(fields, fields.get("id")), {})
+            changes = {name: edit[name] for name in ("text", "mentions") if name in edit}
+            yield Row(place, {"conversation": fields["room"], **fields, **changes})
+        elif fields["type"] in ("response", "delegate") and not is_unasked(fields):
+            yield Row(place, {"speaker": fields.get("agent"), "conversation": fields["room"], **fields})
+
+
+def _is_event(fields: dict[str, Any]) -> bool:
+    return {"type", "room"} <= fields.keys()
+
+
+def _key(event: dict[str, Any], message_id: object) -> tuple[str, str]:
+    return str(event["room"]), str(message_id)
 
 
 def read_lines(source: Source) -> list[Record]:
