@@ -36,7 +36,7 @@ def describe(event: Event, *, why: bool = False) -> str | None:
             from chimein.agents.times import Clock
 
             due = Clock(timezone=event.timezone).local(event.due)
-            return note(f"{event.id} is set for {due:%a %d %b %H:%M:%S}: {event.text or '[deleted]'}")
+            return note(f"{event.id} is set for {due:%a %d %b %H:%M:%S %Z}: {event.text or '[deleted]'}")
         case "unscheduled":
             return note(f"{event.id} is {event.cause}")
         case "configured":

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+from chimein.cli.display import describe
 from chimein.cli.lines import Speakers
+from chimein.core.events import Scheduled
 
 LINES = """sam: Lee, did you feed the cat?
 lee: Yes, this morning.
@@ -148,3 +150,8 @@ def test_the_prompt_is_shown_on_request(chimein, model_server):
     _, shown, _ = chimein("chat", "--url", model_server.url, *MARKERS, "--show-prompts", lines="sam: Ada, hi")
     assert "Ada's prompt:\n  [system]\n  You are Ada" in shown
     assert "sam: Ada, hi\nAda: Hello." in shown
+
+
+def test_a_schedule_is_shown_with_its_time_zone():
+    event = Scheduled(room="team", at=0, id="s1", agent="Ada", text="Standup", due=0, timezone="Asia/Tokyo")
+    assert "s1 is set for Thu 01 Jan 09:00:00 JST: Standup" in describe(event)
