@@ -81,10 +81,7 @@ async def checked(engine: Engine, caution: Caution, request: Request, reply: str
         return "Sorry, I can't do that." if odds and odds["yes"] > 0.5 else reply
     prompt = " ".join(str(message["content"]) for message in request.messages).casefold()
     is_made_up = _has_new_figures(reply, prompt) or (
-        caution.check == "facts"
-        and _lacks_support(reply, caution, prompt)
-        # "I don't have that information" is new too, but it is no answer.
-        and (await p_answers(engine, [reply], caution.question) or 0) > 0.5
+        caution.check == "facts" and await _has_new_facts(engine, reply, caution, prompt)
     )
     if not is_made_up:
         return reply
@@ -104,9 +101,11 @@ def _has_new_figures(reply: str, prompt: str) -> bool:
     return not figures(_LIST_NUMBER.sub("", reply)) <= known
 
 
-def _lacks_support(reply: str, caution: Caution, prompt: str) -> bool:
-    """Whether most of what a reply adds to the question is nowhere in the prompt."""
+async def _has_new_facts(engine: Engine, reply: str, caution: Caution, prompt: str) -> bool:
+    """Whether it answers the question mostly with words that are nowhere in the prompt."""
     added = {stem for stem in stems(reply) - stems(caution.question) if len(stem) > 2 and stem[0].isalpha()}
     if not added:  # "The light is off" needs a line of the chat to stand on.
-        return not (caution.nearest or figures(reply))
-    return len(added - {word[:4] for word in keywords(prompt)}) > len(added) / 2
+        return not (caution.nearest or figures(reply) or "know" in reply)
+    is_new = len(added - {word[:4] for word in keywords(prompt)}) > len(added) / 2
+    # "I don't have that information" is new too, but it is no answer.
+    return is_new and (await p_answers(engine, [reply], caution.question) or 0) > 0.5
