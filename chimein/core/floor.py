@@ -193,7 +193,7 @@ class Floor:
             )
             draft.words = draft.attention.agent.note
         elif request and lead.answer is Consent.NOT_ALLOWED:
-            draft.words = planner.naming_approvers(request)
+            draft.words = planner.naming_approvers(request, lead.speaker)
         elif request:
             draft.words, draft.asks_about = planner.asking_approval(request), request.job
         elif isinstance(lead.fact, Announcement):

@@ -82,20 +82,22 @@ class Planner:
         who = (
             request.asker
             if (request.user or request.asker) in request.approvers
-            else self._approvers(request)
+            else " or ".join(self._approvers(request))
         )
         action = defuse_markers(request.action)
         what = f"run {action}" if request.plan else f'hand this to {request.to}: "{action}"'
         return defuse_markers(f"{who}, I need a yes before I {what}. Shall I go ahead?")
 
-    def naming_approvers(self, request: ApprovalRequest) -> str:
-        return defuse_markers(f"Only {self._approvers(request)} can approve that, so I have not done it.")
+    def naming_approvers(self, request: ApprovalRequest, speaker: str) -> str:
+        """`speaker` has said yes and may not, perhaps under the same name as someone who may."""
+        names = [f"the other {name}" if name == speaker else name for name in self._approvers(request)]
+        return defuse_markers(f"Only {' or '.join(names)} can approve that, so I have not done it.")
 
-    def _approvers(self, request: ApprovalRequest) -> str:
+    def _approvers(self, request: ApprovalRequest) -> list[str]:
         """By name where it is known, since a user id means little to people."""
         people = [each for each in self._context.state.speech() if isinstance(each, Message)]
         names = {request.user: request.asker} | {each.user: each.speaker for each in reversed(people)}
-        return " or ".join(names.get(each, each) for each in request.approvers)
+        return [names.get(each, each) for each in request.approvers]
 
     def _others_spoke_since(self, result: Result) -> bool:
         people = (each for each in self._context.state.speech() if isinstance(each, Message))

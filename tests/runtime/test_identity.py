@@ -27,7 +27,8 @@ async def test_approval_goes_by_id_and_the_job_knows_who_asked(open_room):
         await play(room, "Sam: Ada, deploy", user="U1", metadata={"team": "pay"})
         for name, user in [("Sam", "U2"), ("Sam", None), ("U1", None)]:
             refusal = said(await play(room, f"{name}: Ada, yes", user=user))
-            assert refusal == ["Only Sam can approve that, so I have not done it."]
+            who = "the other Sam" if name == "Sam" else "Sam"
+            assert refusal == [f"Only {who} can approve that, so I have not done it."]
         with pytest.raises(InputError, match="Only U1"):
             room.approve(room.jobs[0][0].job, by="Sam")
         assert not jobs
