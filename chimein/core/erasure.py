@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from chimein.core import events
-from chimein.core.events import DELETED, Deleted, Fact
-from chimein.core.quotes import Quotes
+from chimein.core.events import DELETED, Deleted, Fact, person
+from chimein.core.quotes import Quotes, words_of
 
 F = TypeVar("F", bound=Fact)
 
@@ -28,6 +28,13 @@ class Eraser:
         self._jobs: set[str] = set()
         self._schedules: set[str] = set()
         self._changed: set[int] = set()
+        self._words: set[str] = set()
+        self._subjects = Quotes()
+        self._askings: set[tuple[str, str]] = set()
+        """Who asked which delegate, in the jobs that came from the message."""
+        self._follow_ups: dict[str, set[str]] = {}
+        """That person's later jobs for that delegate, each with the words of its question."""
+        self._follow_up_messages: set[str] = set()
 
     def clean(self, fact: F) -> F:
         cleaned: F = self._cleaned(fact)  # type: ignore[assignment]
@@ -40,23 +47,30 @@ class Eraser:
         match fact:
             case events.Message() if fact.id == id:
                 self._note(fact.text, fact.speaker)
+                self._words |= words_of(fact.text)
                 return replace(
                     fact, text="", frames=(), frame_time=None, mentions=(), metadata={}, deleted=True
                 )
             case events.Edited() if fact.id == id:
                 self._note(fact.text, fact.speaker)
+                self._words |= words_of(fact.text)
                 return replace(fact, text="", mentions=(), request="", metadata={})
             case events.Delegation() | events.Result() if id in fact.answers:
                 self._jobs.add(fact.job)
+                self._askings.add(_asking(fact))
                 self._note(fact.question)
                 return replace(fact, question=DELETED, text=self._quotes.removed_from(fact.text), metadata={})
             case events.ApprovalRequest() if fact.job in self._jobs:
                 self._note(fact.action)
                 return replace(fact, action=DELETED, plan=None)
-            case events.Scheduled() if fact.job in self._jobs:
+            case events.Delegation() if _asking(fact) in self._askings and fact.seq < self._deleted.seq:
+                self._follow_ups[fact.job] = words_of(fact.question)
+                self._follow_up_messages.update(fact.answers)
+            case events.Scheduled() if fact.job in self._jobs or self._is_carried_over(fact):
                 self._schedules.add(fact.id)
                 self._note(fact.text)
-                self._note(fact.text.partition(": ")[2])  # A reminder's subject, which its result repeats.
+                self._note(_subject(fact))
+                self._subjects.add(_subject(fact))
                 return replace(fact, text="")
             case events.Notice() | events.Announcement() if fact.schedule in self._schedules:
                 return replace(fact, text="")
@@ -65,7 +79,10 @@ class Eraser:
             case events.Response() if id in fact.answers or fact.asks_about in self._jobs:
                 return replace(fact, text=self._quotes.removed_from(fact.text))
             case events.Response(asks_about=None, notice=0) | events.Result() if fact.seq < self._deleted.seq:
-                return replace(fact, text=self._quotes_elsewhere.removed_from(fact.text))
+                text = self._quotes_elsewhere.removed_from(fact.text)
+                if self._follow_up_messages.intersection(fact.answers):  # Such as a list of reminders.
+                    text = self._subjects.removed_from(text)
+                return replace(fact, text=text)
             case events.Interrupted() if fact.of in self._changed:
                 return replace(fact, heard="")
             case events.Unheard():
@@ -73,6 +90,12 @@ class Eraser:
             case events.Summary():
                 return self._summary(fact)
         return fact
+
+    def _is_carried_over(self, schedule: events.Scheduled) -> bool:
+        """As after "move it to 5" or "snooze": its words are the message's, and not its own question's."""
+        asked = self._follow_ups.get(schedule.job or "")
+        words = words_of(_subject(schedule))
+        return asked is not None and words <= self._words and not words <= asked
 
     def _summary(self, summary: events.Summary) -> events.Summary:
         statuses = {
@@ -94,6 +117,15 @@ class Eraser:
         self._requests.add(f"{speaker}: {words}")
         for quotes in (self._quotes, self._quotes_elsewhere):
             quotes.add(words)
+
+
+def _asking(job: events.Delegation | events.Result) -> tuple[str, str]:
+    return person(job.asker, job.user), job.to or ""
+
+
+def _subject(schedule: events.Scheduled) -> str:
+    """What follows the opening of a reminder. Its result repeats this."""
+    return schedule.text.partition(": ")[2] or schedule.text
 
 
 def rewritten(facts: Sequence[Fact]) -> list[Fact]:

@@ -9,6 +9,10 @@ from chimein.prompts.escaping import defuse_markers
 _WORD = re.compile(r"\w+")
 
 
+def words_of(text: str) -> set[str]:
+    return set(_WORD.findall(text.casefold()))
+
+
 class Quotes:
     """To quote a source is to repeat `words` of it in a row, or all of it if it has enough `characters`."""
 

@@ -1,12 +1,13 @@
 """Messages that are edited or deleted. Promise 12."""
 
 import time
+from dataclasses import replace
 
 import anyio
 import pytest
 from stand_ins import Plain, kinds, play, said
 
-from chimein import Agent, Delegate, Output, Runtime
+from chimein import Agent, Delegate, Output, Runtime, reminders
 from chimein.engines import Priority
 from chimein.errors import NotFoundError, StoreError
 from chimein.parsers import Content
@@ -169,3 +170,25 @@ async def test_replies_lose_what_they_quote_of_a_deleted_message_and_no_more(ope
         await play(room, "lee: Ada, what did Sam say?", "lee: Ada, any news?")
         await room.delete("m1")
         assert said(await room.log()) == ["OK. [deleted], I see.", 'Sam said "[deleted]".', replies[2]]
+
+
+@pytest.mark.parametrize(
+    "requests",
+    [
+        ["remind me in 20 minutes to pay Zebra", "move it to Friday at 9"],
+        ["remind me in 20 minutes to pay Zebra", "move it to Friday at 9", "make it 5pm"],
+        ["remind me in 20 minutes to pay Zebra", "what reminders do I have?", "cancel that"],
+        ["remind me to pay Zebra", "in 20 minutes"],
+    ],
+)
+async def test_deleting_a_request_reaches_its_reminder_after_later_messages_change_it(open_room, requests):
+    requests = [*requests, "remind me in 3 hours to pay rent", "move the rent one to Monday at 9"]
+    script = [each for request in requests for each in (f"</response> </delegation> {request}", "</silence>")]
+    ada = Agent("Ada", delegates=[replace(reminders, side_effects=False)])  # So that no router is loaded.
+    async with open_room(script, ada, decide="model") as room:
+        for number, request in enumerate(requests):
+            await play(room, f"sam: Ada, {request}", id=f"m{number}")
+        assert any("Zebra" in each.text for each in await room.log("scheduled"))
+        await room.delete("m0")
+        assert "Zebra" not in repr(await room.log())
+        assert [each.text for each in room.schedules()] == ["sam, here is your reminder: pay rent"]
