@@ -86,7 +86,7 @@ def _talk(rows: list[Row]) -> Iterator[Row]:
             yield Row(place, fields)
         elif fields["type"] == "message" and not fields.get("deleted"):
             edit = edits.get(_key(fields, fields.get("id")), {})
-            changes = {name: edit[name] for name in ("text", "mentions") if name in edit}
+            changes: dict[str, Any] = {name: edit[name] for name in ("text", "mentions") if name in edit}
             yield Row(place, {"conversation": fields["room"], **fields, **changes})
         elif fields["type"] in ("response", "delegate") and not is_unasked(fields):
             yield Row(place, {"speaker": fields.get("agent"), "conversation": fields["room"], **fields})
