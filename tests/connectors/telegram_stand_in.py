@@ -11,20 +11,6 @@ from connector_tools import PNG, RecordedApi
 TOKEN = "42:stand-in-token"
 GROUP, OTHER_GROUP = -1001, -1002
 ME = {"id": 42, "is_bot": True, "first_name": "Jeeves", "username": "jeeves_bot"}
-# The flags that getMe always gives.
-BOT_SETTINGS = (
-    "can_join_groups",
-    "supports_guest_queries",
-    "supports_inline_queries",
-    "needs_inline_query_location",
-    "can_connect_to_business",
-    "has_main_web_app",
-    "has_topics_enabled",
-    "allows_users_to_create_topics",
-    "has_topic_sidebar",
-    "can_manage_bots",
-    "supports_join_request_queries",
-)
 SAM = {"id": 1, "is_bot": False, "first_name": "Sam", "last_name": "One"}
 OTHER_SAM = {"id": 2, "is_bot": False, "first_name": "Sam"}
 LEE = {"id": 3, "is_bot": False, "first_name": "lee"}
@@ -78,7 +64,7 @@ class StandIn(RecordedApi):
     async def _result(self, method, arguments):
         match method:
             case "getMe":
-                return ME | dict.fromkeys(BOT_SETTINGS, False) | {"can_read_all_group_messages": True}
+                return ME | {"can_read_all_group_messages": True}
             case "getUpdates":
                 self.updates = [
                     each for each in self.updates if each["update_id"] >= arguments.get("offset", 0)
