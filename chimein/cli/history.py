@@ -19,6 +19,7 @@ def history(
     """Print a room's stored events."""
     import anyio
 
+    from chimein.runtime.replay import read_all
     from chimein.stores import open_journal
 
     async def read() -> None:
@@ -31,10 +32,7 @@ def history(
 
                 typer.echo(from_history(await journal.read(room, limit=-1)), nl=False)
                 return
-            after = 0
-            while page := await journal.read(room, after):
-                for fact in page:
-                    show(fact, as_json=as_json, why=why)
-                after = page[-1].seq
+            async for fact in read_all(journal, room):
+                show(fact, as_json=as_json, why=why)
 
     anyio.run(read)

@@ -10,7 +10,7 @@ from chimein.core.commands import Summarise
 from chimein.core.events import Delegation, Edited, Message, Response, Speech, Summary
 from chimein.core.state import shorten, speaker_of
 from chimein.runtime.line_index import LineIndex
-from chimein.runtime.replay import read_all
+from chimein.runtime.replay import REPLAY_BYTES, read_all
 from chimein.stores import PAGE, Store
 
 S = TypeVar("S", bound=Speech)
@@ -78,8 +78,8 @@ class Recall:
             while self._indexed < upto:
                 index = self._index = self._index or LineIndex()
                 await self._find_edits()
-                page = await self._store.read(self._room, self._indexed, min(PAGE, upto - self._indexed))
-                if not page:
+                limit = min(PAGE, upto - self._indexed)
+                if not (page := await self._store.read(self._room, self._indexed, limit, REPLAY_BYTES)):
                     return
                 for fact in page:
                     if isinstance(fact, Message):

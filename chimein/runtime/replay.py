@@ -12,8 +12,8 @@ REPLAY_BYTES = 128_000
 
 
 async def read_all(store: Store, room: str, after: int = 0) -> AsyncIterator[Fact]:
-    """To the end of the room, a page at a time."""
-    while page := await store.read(room, after):
+    """To the end of the room, in pages so small that few images are held at once."""
+    while page := await store.read(room, after, size=REPLAY_BYTES):
         for fact in page:
             yield fact
         after = page[-1].seq

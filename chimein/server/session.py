@@ -26,6 +26,7 @@ from chimein.core.events import (
 )
 from chimein.errors import EngineError
 from chimein.runtime.host import Runtime
+from chimein.runtime.replay import read_all
 from chimein.runtime.room import Room
 from chimein.stores import PAGE, Store
 
@@ -84,14 +85,12 @@ class Session:
         session = cls(replace(runtime.settings, **settings).policy, runtime.journal)
         after = max(await runtime.journal.last_seq(name) - PAGE, 0)
         unanswered = 0
-        while page := await runtime.journal.read(name, after):
-            for fact in page:
-                session._note(fact)
-                if isinstance(fact, Message):
-                    unanswered = session._cursor = fact.seq
-                elif unanswered and isinstance(fact, Decision | Error) and fact.upto >= unanswered:
-                    unanswered, session._cursor = 0, fact.seq  # The client has had everything up to here.
-            after = page[-1].seq
+        async for fact in read_all(runtime.journal, name, after):
+            session._note(fact)
+            if isinstance(fact, Message):
+                unanswered = session._cursor = fact.seq
+            elif unanswered and isinstance(fact, Decision | Error) and fact.upto >= unanswered:
+                unanswered, session._cursor = 0, fact.seq  # The client has had everything up to here.
         return session
 
     def attach(self, room: Room) -> None:

@@ -1,3 +1,6 @@
+import tracemalloc
+from dataclasses import replace
+
 import anyio
 import pytest
 from hypothesis import given, settings
@@ -109,3 +112,17 @@ async def test_forms_of_a_word_and_words_of_like_meaning_match_and_lookalikes_do
     assert await found(lines, "who is baking a pie?") == ["we baked two pies"]
     assert await found(lines, "when is the trash?") == ["the rubbish goes on Friday"]
     assert await found(lines, "where is the car?") == []
+
+
+async def test_going_through_a_history_of_photos_holds_few_of_them_at_once(tmp_path):
+    photo = "data:image/png;base64," + "A" * 1_000_000
+    async with open_journal(tmp_path / "rooms.db") as store:
+        await store.append([replace(each, frames=(photo,)) for each in messages(SMALL_TALK * 2)])
+        await Recall(store, "den").catch_up(1)  # What is loaded only once is not counted.
+        tracemalloc.start()
+        try:
+            await Recall(store, "den").catch_up(20)
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert peak < 10_000_000
