@@ -110,10 +110,12 @@ def job_routes(lobby: Lobby) -> APIRouter:
         return {"job": job}
 
     @router.post("/approval", status_code=202)
-    async def approve_job(room: RoomName, job: str, guest: MaybeGuest, verdict: Verdict) -> dict[str, str]:
+    async def approve_job(
+        room: RoomName, job: str, guest: MaybeGuest, verdict: Verdict | None = None
+    ) -> dict[str, str]:
         """Approve or refuse a job that is waiting, in the name of someone who may. Its result follows."""
         async with calling_about(job, room, guest) as caller:
-            await caller.answer(job, verdict)
+            await caller.answer(job, verdict or Verdict(by=None))
         return {"job": job}
 
     return router

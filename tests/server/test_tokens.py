@@ -91,7 +91,7 @@ async def test_a_token_edits_deletes_and_approves_what_is_its_own(locked, deploy
         (job,) = [event["job"] for event in await server.events() if event["type"] == "delegate"]
         for method, path, body, status in [
             ("POST", f"jobs/{job}/approval", {"by": "sam"}, 403),
-            ("POST", f"jobs/{job}/approval", {}, 202),
+            ("POST", f"jobs/{job}/approval", None, 202),
             ("PATCH", "messages/m1", {"text": "never mind"}, 200),
             ("DELETE", "messages/m1", None, 204),
         ]:
