@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import fields
 from functools import cache, reduce
 from operator import or_
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, field_validator, model_validator
 
@@ -113,7 +113,10 @@ def _read_field(kind: str | None, name: str, value: Any) -> Any:
 @cache
 def _adapter(kind: str | None, name: str) -> TypeAdapter[Any]:
     types = tuple(each[name] for key, each in _FIELDS.items() if name in each and kind in (None, key))
-    return TypeAdapter(reduce(or_, types))
+    union = reduce(or_, types)
+    if {float, str} <= set(get_args(union)):  # A file holds only text, which would never be read as a number.
+        union = Annotated[float | union, Field(union_mode="left_to_right")]
+    return TypeAdapter(union)
 
 
 def _agrees(found: Any, wanted: Any) -> bool:

@@ -13,18 +13,8 @@ from chimein.scenarios.writing import flow, visible
 EVENTS_BEFORE, EVENTS_AFTER = 12, 5
 SHOWN_CHARACTERS = 200
 _SHOWN_FIELDS = (
-    "speaker",
-    "user",
-    "agent",
-    "to",
-    "job",
-    "ok",
-    "outcome",
-    "text",
-    "question",
-    "cause",
-    "heard",
-    "cut",
+    *("speaker", "user", "agent", "to", "job", "by", "ok", "outcome", "text", "question", "action"),
+    *("cause", "heard", "cut", "every", "instructions", "talkativeness", "timezone"),
 )
 
 
@@ -80,7 +70,7 @@ class Report:
         shown = {
             name: clip(value, SHOWN_CHARACTERS) if isinstance(value, str) else value
             for name in _SHOWN_FIELDS
-            if name in fields and ((value := fields[name]) or name not in ("cut", "user"))
+            if (value := fields.get(name)) is not None and (value or name != "cut")
         }
         met = f"  (met line {self.matched[index]})" if index in self.matched else ""
         return f"{fields['at']:10.2f} s  {fields['type']:<8} {flow(shown)}{met}"

@@ -97,7 +97,7 @@ class Schedule(Bulletin):
     """A notice for later."""
 
     after: Seconds | None = None
-    at: str | None = Field(default=None, examples=["2031-05-30T09:00"])
+    at: float | str | None = Field(default=None, union_mode="left_to_right", examples=["2031-05-30T09:00"])
     every: Seconds | str | None = Field(default=None, union_mode="left_to_right", examples=["weekday at 9"])
     exact: bool = False
     """Whether it is an announcement, said word for word."""

@@ -95,6 +95,33 @@ steps:
     assert (report.passed, said) == (False, [(60, "tick"), (120, "tick"), (180, "tick"), (200, "late")])
 
 
+def test_a_time_or_a_repeat_may_be_a_number(scenario_file):
+    text = """
+start: 2031-05-30T00:00Z
+script: []
+steps:
+  - schedule: {text: tick, at: 1937865630, every: 60, exact: true}
+  - expect: {type: scheduled, every: 60}
+  - expect: {type: response, at: 30}
+  - schedule: {text: tock, every: weekday at 9, exact: true}
+  - expect: {every: "weekday at 09:00"}
+"""
+    run_scenario(scenario_file(text)).check()
+
+
+def test_a_failure_shows_what_was_configured_and_scheduled(scenario_file):
+    text = """
+script: []
+steps:
+  - configure: {talkativeness: 0}
+  - schedule: {text: tick, every: 60, exact: true}
+  - expect: silence
+"""
+    explained = run_scenario(scenario_file(text)).explain()
+    assert "configured {talkativeness: 0}" in explained
+    assert "scheduled {agent: Ada, text: tick, every: 60}" in explained
+
+
 @pytest.mark.parametrize(
     ("step", "cause"),
     [
