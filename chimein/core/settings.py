@@ -73,7 +73,7 @@ class Settings:
         if self.talkativeness > 1:
             raise InputError(f"talkativeness must be from 0 to 1, not {self.talkativeness}.")
         if isinstance(self.approvers, str) or not all(isinstance(name, str) for name in self.approvers):
-            raise InputError(f"approvers must be a list of names, not {self.approvers!r:.60}.")
+            raise InputError(f"approvers must be a list of user ids or names, not {self.approvers!r:.60}.")
         try:
             zone_named(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, TypeError, OSError):
