@@ -15,7 +15,7 @@ from chimein.prompts.escaping import clip, quote
 CANNOT_ACT = "[You are not able to do what the next line asks, and must say so.]"
 MAY_NOT_KNOW = "[You cannot look things up. If the chat does not answer the next line, you do not know.]"
 ONLY_THE_CHAT = "[Answer the next line from the chat alone. Do not guess.]"
-CAN_DO = "[You can handle the next line yourself, so do it now.]"
+CAN_DO = "[You can write what the next line asks for, so write it now.]"
 MAY_BE_BEYOND = "[If the next line needs private facts or an action, you cannot help with it.]"
 
 RECENT_EXCHANGES = 6
@@ -37,6 +37,10 @@ class Caution:
     nearest: str = ""
     """The line of the chat that is most like the question."""
     hides_refusals: bool = False
+
+    @property
+    def can_only_decline(self) -> bool:
+        return self.hint in (CANNOT_ACT, MAY_NOT_KNOW)
 
 
 def caution_for(kinds: Mapping[str, float], found: InChat, question: str) -> Caution:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from chimein.agents import asking
+from chimein.agents.agent import Agent
 from chimein.agents.figures import figures
 from chimein.agents.follow_ups import repeats_question
 from chimein.agents.keywords import PLAIN_QUESTION, is_question, stems
@@ -21,6 +22,7 @@ SURE, LIKELY, RULED_OUT = 0.8, 0.45, 0.05
 LINES_TO_CHECK = 2
 
 _POLITE_REQUEST = re.compile(r"(?:\w+\W+)?(?:can|could|would|will) (?:you|u)\b", re.IGNORECASE)
+_ASKS_SOMEONE = re.compile(r"(?:\w+\W+)?(?:can|could|w(?:ill|ould)|did|do|are|r|have) (?:you|u)\b", re.I)
 _WANTS_NEWS = re.compile(r"\b(?:still|yet|now|again)\b", re.IGNORECASE)
 
 
@@ -34,16 +36,20 @@ class InChat:
 
 
 def lines_for(question: Question) -> list[str]:
-    """Everything that may hold the answer. Instructions often have facts too: "We open at 17:30."."""
-    sentences = re.split(r"(?<=[.!?]) +|\n", question.agent.instructions)
-    facts = [each for each in sentences if not each.casefold().startswith(("you", "help"))]
-    return [*facts, *question.requests, *question.statements]
+    """Everything that may hold the answer."""
+    return [*standing_facts(question.agent), *question.requests, *question.statements]
+
+
+def standing_facts(agent: Agent) -> list[str]:
+    """Instructions often have facts too: "We open at 17:30."."""
+    sentences = re.split(r"(?<=[.!?]) +|\n", agent.instructions)
+    return [each for each in sentences if not each.casefold().startswith(("you", "help"))]
 
 
 async def in_last_answer(engine: Engine, question: Question) -> bool:
     """A delegate often says more than was asked, and the follow-up asks for the rest."""
     before, text = question.exchange, question.text
-    if not (before and before.delegate and before.answer and question.is_follow_up):
+    if not (before and before.delegate and before.answer and question.carries_on):
         return False
     if not is_question(text) or _POLITE_REQUEST.match(text):
         return False
@@ -60,7 +66,8 @@ async def among(engine: Engine, question: Question, text: str, related: Sequence
     possible: list[str] = []
     for line in related[:LINES_TO_CHECK]:
         # The line that is most like a question is often the same question, and the next one answered it.
-        asks = "?" in line or PLAIN_QUESTION.match(line.partition(": ")[2])
+        said = line.partition(": ")[2]
+        asks = "?" in line or PLAIN_QUESTION.match(said) or _ASKS_SOMEONE.match(said)
         passage = [line, following[line]] if asks and line in following else [line]
         p = await p_answers(engine, passage, text)
         # A question to the agent is routed again, since its answer may have changed. A note to it is not.

@@ -19,7 +19,8 @@ _COMMON = frozenset(
     into is isn it its just kind know knows let like ll long m many me mention mentioned might mine much
     must my need no not now of off oh ok okay on one only or our ours out over please re really recall
     remember remind s said say says she should so some someone something t tell than thank thanks that the
-    their them then there these they think this those to told too up us ve very want was wasn way we well
+    their them then there these they think this those til till to told too until up us ve very want was wasn
+    way we well
     were what whats when where which while who whom whose why will with would yeah yes yet you your yours
     auf das dem den der des die du ein eine es ich ist mein meine mit sind und von wann wer wie wir wo zu
     al como con cual cuando de del donde el en esta la las lo los mi para por que quien se su un una y

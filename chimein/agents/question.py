@@ -33,6 +33,10 @@ class Question:
     """Whether it asks the room at large, so that a delegate may take it even if it is not for the agent."""
     leans: bool = False
     """Whether it may need earlier lines to be understood."""
+    is_remark: bool = False
+    """Whether it has no word that asks, requests or adds: "ah, makes sense"."""
+    names_person: bool = False
+    """Whether it holds the name of someone in the room."""
     exchange: Exchange | None = None
     lines_since: int = 0
     """How many lines by people came after `exchange`."""
@@ -42,3 +46,12 @@ class Question:
     """Lines, as "speaker: text", that may hold the answer, so that no delegate is needed."""
     requests: tuple[str, ...] = ()
     """Lines that were put to the agent. They may hold it too, but asking again should be routed again."""
+
+    @property
+    def carries_on(self) -> bool:
+        """Whether it continues `exchange`. One that calls the agent may too: "ada which terminal"."""
+        return self.is_follow_up or (self.leans and not self.lines_since)
+
+    @property
+    def is_by_last_asker(self) -> bool:
+        return self.exchange is not None and self.exchange.asker == self.asker

@@ -24,8 +24,8 @@ from chimein.engines.base import Engine, Priority
 # Small models lean towards "it is for the assistant". These log odds are taken off a follow-up by the person
 # who was just answered, off one by anyone else, and off a line that holds the agent's name.
 SAME_ASKER_BIAS, OTHER_ASKER_BIAS, NAMED_BIAS = 1.1, 2.0, 1.0
-# And this off a line by anyone else that does not even have the form of a question.
-REMARK_BIAS = 3.0
+# And these off a line that does not even have the form of a question.
+SAME_REMARK_BIAS, OTHER_REMARK_BIAS = 2.5, 3.0
 # What the cues' log odds count for beside the model's.
 CUE_WEIGHT = 0.15
 
@@ -34,6 +34,8 @@ CLEAR_MATCH, CLEAR_LEAD, NO_MATCH = 0.5, 0.1, 0.15
 
 # A line that the model finds to hold the answer counts as at least this close to the question.
 ANSWERING_LINE = 0.65
+# A question this surely general stays so with a name in it: "who was Sam Houston?"
+CLEARLY_GENERAL = 0.9
 
 # Small models take "does anyone know..." for small talk, whatever follows it.
 _TO_THE_ROOM = re.compile(
@@ -93,7 +95,7 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
     delegates = list(agent.delegates_by_name.values())
     names, kinds = await anyio.gather(
         asking.which_delegate(delegates).choose(engine, asking.shown(text)),
-        _kinds_of(engine, text),
+        _kinds_of(engine, question, text),
     )
     choices = [*agent.delegates_by_name, None]
     chosen = dict(zip(choices, names.values(), strict=True)) if names else dict.fromkeys(choices, 0.5)
@@ -101,6 +103,8 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
     related = sorted(
         (line for line in match.chat if match.chat[line] > UNRELATED), key=lambda line: -match.chat[line]
     )
+    # Embeddings can miss a fact that is asked for in the middle of other words.
+    related += [line for line in sharing_most(text, in_chat.standing_facts(agent))[:1] if line not in related]
     found = await _look_in_chat(engine, question, text, kinds or {}, related, is_close=said > 0.5)
     if found.is_certain:
         said = max(said, ANSWERING_LINE)
@@ -114,17 +118,22 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
 
 async def _plan_alone(engine: Engine, question: Question) -> Plan:
     """With no delegate to choose, the model is asked only where that costs a single pass."""
-    if not (kinds := await _kinds_of(engine, question.text, only_scored=True)):
+    if not (kinds := await _kinds_of(engine, question, question.text, only_scored=True)):
         return Plan()
     related = sharing_most(question.text, in_chat.lines_for(question))
     found = await _look_in_chat(engine, question, question.text, kinds, related)
     return Plan(caution=caution_for(kinds, found, question.text))
 
 
-async def _kinds_of(engine: Engine, text: str, *, only_scored: bool = False) -> Mapping[str, float] | None:
+async def _kinds_of(
+    engine: Engine, question: Question, text: str, *, only_scored: bool = False
+) -> Mapping[str, float] | None:
     kinds = await asking.KIND.choose(engine, asking.shown(text), only_scored=only_scored)
     if kinds and _HOW_TO.match(text):  # It names an action, but only asks to be told.
         return {**kinds, "lookup": kinds["lookup"] + kinds["action"], "action": 0.0}
+    if kinds and question.names_person and PLAIN_QUESTION.match(text) and kinds["general"] < CLEARLY_GENERAL:
+        # The model cannot tell that "nadia" is in the room, and would make her best time up.
+        return {**kinds, "lookup": kinds["lookup"] + kinds["general"], "general": 0.0}
     return kinds
 
 
@@ -159,11 +168,13 @@ def _judging(question: Question) -> tuple[asking.Task, str, float]:
     if question.heading:
         return asking.IS_NAME, asking.shown(question.heading), 0.0
     lines = [*earlier_lines(question, with_chat=True), (question.asker, question.text)]
-    is_same_asker = question.exchange is not None and question.exchange.asker == question.asker
-    if is_same_asker and repeats_question(question):  # Its form says most of it already.
-        return asking.FOLLOWS_UP, asking.transcript(lines), -SAME_ASKER_BIAS
-    other_bias = OTHER_ASKER_BIAS if is_question(question.text) else REMARK_BIAS
-    return asking.FOLLOWS_UP, asking.transcript(lines), SAME_ASKER_BIAS if is_same_asker else other_bias
+    if not question.is_by_last_asker:
+        bias = OTHER_ASKER_BIAS if is_question(question.text) else OTHER_REMARK_BIAS
+    elif repeats_question(question):  # Its form says most of it already.
+        bias = -SAME_ASKER_BIAS
+    else:
+        bias = SAME_REMARK_BIAS if question.is_remark else SAME_ASKER_BIAS
+    return asking.FOLLOWS_UP, asking.transcript(lines), bias
 
 
 def _asks_the_date(text: str) -> bool:

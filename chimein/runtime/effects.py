@@ -107,6 +107,8 @@ async def _take_routed_turn(
         post(inputs.Routed(work.turn, plan.delegate, plan.question))
     elif not is_asked:
         post(inputs.Passed(work.turn, "a question to the room that no delegate covers"))
+    elif plan.caution.can_only_decline and question.is_follow_up and not question.is_by_last_asker:
+        post(inputs.Passed(work.turn, "it may not be for the agent, which could not help"))
     else:
         request = with_note(work.request, "\n".join(filter(None, [_recalled(old), plan.caution.hint])))
         post(inputs.Finished(work.turn, await _write_with(plan.caution, engine, request, relay)))

@@ -1,5 +1,7 @@
 """A question that the chat has answered needs no delegate, and one that it only touches on still gets one."""
 
+from dataclasses import replace
+
 import pytest
 from stand_ins import Plain, play, said
 
@@ -131,3 +133,73 @@ async def test_a_refusal_is_not_there_to_be_copied_for_a_general_question(open_r
         await play(room, "sam: hello", "sam: order me a laptop", "sam: git command to undo a commit")
     assert "laptop" not in engine.prompt
     assert "Hi." in engine.prompt
+
+
+@pytest.mark.parametrize(
+    ("group", "follow_up"), [(False, "which platform"), (True, "ada which platform is it")]
+)
+async def test_a_follow_up_that_calls_the_agent_is_answered_from_the_last_result(open_room, group, follow_up):
+    engine = model("Platform 4.", which="trains", answers="yes")
+    async with open_room(engine, ada("It leaves at 17:05 from platform 4."), group=group) as room:
+        events = await play(room, "sam: ada when is the next train", f"sam: {follow_up}")
+    assert (said(events), jobs(events)) == (["Platform 4."], [])
+
+
+async def test_an_answer_is_found_after_a_question_with_no_question_mark(open_room):
+    async with open_room(model("Until 11.", answers=holding("11")), ada(), group=True) as room:
+        chat = ["kim: hi", "lee: kim can you stay late saturday", "kim: til 11 max"]
+        events = await play(room, *chat, "sam: ada how late can kim stay saturday")
+    assert said(events) == ["Until 11."]
+    assert "[Said earlier] kim: til 11 max" in room.engine.prompt
+
+
+async def test_a_fact_in_the_instructions_is_found_by_its_word(open_room):
+    agent = replace(ada(), instructions="Help the club. Lockers are free. Membership is £35 a year.")
+    async with open_room(model("£35.", answers=holding("35")), agent, group=True) as room:
+        events = await play(room, "sam: ada my cousin is visiting from leeds soon, how much is membership")
+    assert (said(events), jobs(events)) == (["£35."], [])
+
+
+@pytest.mark.parametrize(("whose", "reply"), [("nadias", "I'm not sure."), ("kipchoges", "It is 28:11.")])
+async def test_a_figure_about_someone_in_the_room_is_not_made_up(open_room, whose, reply):
+    class Unsure(Plain):
+        async def score(self, request, choices):
+            return [0.6, 0.4, 0.0, 0.0] if "general" in choices else None
+
+    async with open_room(Unsure("It is 28:11.", answers="no"), Agent("Ada"), group=True) as room:
+        events = await play(room, "Nadia: morning", f"sam: ada whats {whose} best 10k")
+    assert said(events) == [reply]
+
+
+@pytest.mark.parametrize(("speaker", "replies"), [("sam", ["I don't know."]), ("lee", [])])
+async def test_only_the_last_asker_hears_that_an_unnamed_question_cannot_be_answered(
+    open_room, speaker, replies
+):
+    engine = model("Lisbon.", "I don't know.", can="no", answers="no")
+    async with open_room(engine, ada(), group=True) as room:
+        events = await play(room, "sam: ada name a capital city", f"{speaker}: who took my good knife")
+    assert said(events) == replies
+
+
+@pytest.mark.parametrize(("line", "is_answered"), [("ahh makes sense", False), ("make it shorter", True)])
+async def test_a_remark_needs_more_evidence_than_a_request_to_be_a_follow_up(open_room, line, is_answered):
+    class Leaning(Plain):
+        async def score(self, request, choices):
+            return [0.85, 0.15] if "people" in choices else None
+
+    async with open_room(Leaning("A novel in letters."), Agent("Ada"), group=True) as room:
+        events = await play(room, "sam: ada what is an epistolary novel", f"sam: {line}")
+    assert bool(said(events)) == is_answered
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("Ada", "quick one ada, how many metres in a mile"),
+        ("Ada", "when do quiet hours start ada"),
+        ("Chef Remy", "how long do eggs take remy"),
+    ],
+)
+async def test_a_name_late_in_a_question_calls(open_room, name, line):
+    async with open_room(Plain("Ten.", **{"is": "request"}), Agent(name), group=True) as room:
+        assert said(await play(room, "lee: morning", f"sam: {line}")) == ["Ten."]

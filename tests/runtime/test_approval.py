@@ -274,3 +274,11 @@ async def test_a_yes_may_repeat_a_verb_that_is_otherwise_a_no(team, ran, reply, 
     async with team() as room:
         await play(room, "sam: ada cancel the deploy of payments", f"sam: {reply}")
     assert len(ran) == runs
+
+
+async def test_a_yes_may_repeat_the_verb_in_the_delegates_name(open_room):
+    sender = Delegate(
+        lambda _: "It is sent.", name="send_text", description="Texts someone.", side_effects=True
+    )
+    async with open_room(Plain(which="send_text", kind="action"), Agent("Ada", delegates=[sender])) as room:
+        assert said(await play(room, "sam: text lee that I am late", "sam: yes send"))[-1] == "It is sent."

@@ -287,7 +287,8 @@ def _trailing_use(message: Tagged, index: int, has: Tags) -> Use:
     tags = message.tags
     before = tags[index - 1]
     if "request" in before and message.words[index - 1] != "please":
-        return Use.TOPIC
+        # The verb may take the name, or end a question: "when do we start ada".
+        return Use.UNCLEAR if "wh" in tags[1] and "aux" in has else Use.TOPIC
     if "dear" in tags[index] and (before or "you" not in has or "request" in has):
         return Use.ABSENT  # "Did you feed the cat love" calls someone, and "what do you love" does not.
     start = index - 1
@@ -295,7 +296,9 @@ def _trailing_use(message: Tagged, index: int, has: Tags) -> Use:
         start -= 1
     if _begins_asking(tags, start):
         return Use.CALLED
-    return Use.TOPIC if "comma" in tags[index + 1] else Use.UNCLEAR
+    # "Sam likes ada, and so do I", but "quick one ada, how far is it?"
+    goes_on_telling = "comma" in tags[index + 1] and not _begins_asking(tags, index + 2)
+    return Use.TOPIC if goes_on_telling else Use.UNCLEAR
 
 
 def _find_stranger(message: Tagged, meant: Mapping[str, str], has: Tags, text: str) -> int | None:

@@ -132,7 +132,8 @@ def _meaning(kinds: list[str], *, asks: bool) -> Consent | None:
 def _kinds(text: str, request: ApprovalRequest) -> list[str]:
     """The kind of each word or phrase. Repeating the action, or its verb, adds no condition to a yes."""
     words, action = _words(text.translate(_EMOJI)), _words(request.action)
-    repeats = dict.fromkeys([tuple(action), tuple(action[:1]), tuple(_words(request.to))], "action")
+    name = tuple(_words(request.to))
+    repeats = dict.fromkeys([tuple(action), tuple(action[:1]), name, name[:1]], "action")
     kinds: list[str] = []
     start = 0
     while start < len(words):

@@ -8,6 +8,7 @@ from chimein.agents.agent import Agent
 from chimein.agents.question import Exchange, Question
 from chimein.core.cues.address import with_name, without_names
 from chimein.core.cues.tracker import Cue
+from chimein.core.cues.words import split
 from chimein.core.events import ApprovalRequest, Delegation, Message, Response, Result, Speech, person
 from chimein.core.names import Names
 from chimein.core.prompt import told_plainly
@@ -28,8 +29,10 @@ def question_in(
     names = (agent.name, *agent.aliases)
     words = "\n".join([without_names(text, names) for text in texts])
     lines = _lines_before(state, agent, seq)
+    names_person = _names_any(words, {line.partition(": ")[0] for line in lines.values()})
     if not agent.delegates and cue.direct and not cue.call_in_doubt:  # There is nothing to judge or route.
-        return Question(agent, asker, words, statements=(*lines.values(), *_bulletins(state)))
+        statements = (*lines.values(), *_bulletins(state))
+        return Question(agent, asker, words, names_person=names_person, statements=statements)
     turns: list[Response | Delegation] = []
     people: list[Speech] = []
     for each in islice(state.speech(), CHAT_LINES):
@@ -58,6 +61,8 @@ def question_in(
         p_called=min(cue.p, DOUBTFUL) if cue.call_in_doubt else cue.p,
         is_follow_up=cue.may_follow_up and not cue.call_in_doubt,
         leans=cue.leans,
+        is_remark=cue.is_remark,
+        names_person=names_person,
         exchange=exchange,
         lines_since=since,
         chat=tuple((speaker_of(each), each.text) for each in reversed(people[:2])),
@@ -68,6 +73,12 @@ def question_in(
         ),
         requests=tuple(line for seq, line in lines.items() if seq in asked),
     )
+
+
+def _names_any(text: str, speakers: set[str]) -> bool:
+    """By first name, which people often make possessive with no apostrophe."""
+    said = set(split(text[:LINE_CHARACTERS]))
+    return any(name in said or f"{name}s" in said for each in speakers for name in split(each)[:1])
 
 
 def _lines_before(state: State, agent: Agent, seq: int) -> dict[int, str]:

@@ -45,6 +45,8 @@ class Cue:
     """Whether it may need the lines before it to be understood: "and tomorrow?", "how long is it"."""
     asks: bool = False
     """Whether it has the form of a question or a request."""
+    is_remark: bool = False
+    """Whether it has no word that asks, requests or adds."""
 
     @property
     def for_others(self) -> bool:
@@ -159,8 +161,10 @@ class Cues:
             "may_follow_up": follows,
             "open_question": is_open,
             "leans": leans,
+            "asks": reading.asks,
+            "is_remark": not reading.asks and reading.has.isdisjoint({"wh", "request", "more"}),
         }
-        return Observation(described, ruling, unasked, traits | {"asks": reading.asks})
+        return Observation(described, ruling, unasked, traits)
 
     def people(self) -> set[str]:
         return set(self._people())
