@@ -50,7 +50,7 @@ async def _converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) 
             kind, body = _reply(*await read_message(reader))
             head = f"HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ncontent-length: {len(body)}\r\n\r\n"
             writer.write((head + body).encode())
-    except (asyncio.IncompleteReadError, ConnectionError):
+    except asyncio.IncompleteReadError, ConnectionError:
         writer.close()
 
 

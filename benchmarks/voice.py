@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from statistics import median
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 
@@ -20,8 +20,6 @@ from chimein.errors import EngineError
 from chimein.runtime.endings import warm_judge
 from chimein.runtime.subscription import Subscription
 from chimein.voice import Line
-
-T = TypeVar("T")
 
 WORDS_PER_SECOND = 2.8
 # From the end of a sound until the voice detector and the recogniser have both said so.
@@ -94,7 +92,7 @@ async def _compare(runtime: Runtime, questions: tuple[str, ...]) -> dict[str, An
     }
 
 
-async def _on_a_line(runtime: Runtime, ask: Callable[[Line, str], Awaitable[T]], question: str) -> T:
+async def _on_a_line[T](runtime: Runtime, ask: Callable[[Line, str], Awaitable[T]], question: str) -> T:
     room = await runtime.room(f"{ask.__name__} {question}", [Agent("Ada")])
     with Line(room) as line:
         await room.settled()

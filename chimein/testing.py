@@ -1,13 +1,11 @@
 """Tools for testing a format: stream an output in pieces, and check that the pieces never matter."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from chimein import parsers
 from chimein.errors import InputError
@@ -16,10 +14,8 @@ from chimein.parsers import Event, Format, Parsed
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-Chunkable = TypeVar("Chunkable", str, list[int])
 
-
-def chunks_of(whole: Chunkable, size: int) -> list[Chunkable]:
+def chunks_of[Chunkable: (str, list[int])](whole: Chunkable, size: int) -> list[Chunkable]:
     if size < 1:
         raise InputError(f"A chunk's size must be at least 1, not {size}.")
     return [whole[start : start + size] for start in range(0, len(whole), size)]

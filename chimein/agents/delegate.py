@@ -1,6 +1,7 @@
 """Delegates: the functions that an agent hands questions to."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
@@ -113,7 +114,7 @@ class Delegate:
                 raise InputError(f"The users of {name!r} must be a list of user ids, as text.")
             object.__setattr__(self, "users", tuple(self.users))
         try:
-            inspect.signature(self.function).bind("question", **({"job": None} if self.takes_job else {}))
+            self._signature.bind("question", **({"job": None} if self.takes_job else {}))
         except TypeError as error:
             raise InputError(f"The delegate {name!r} must take one question, as text: {error}.") from error
         object.__setattr__(self, "name", name)
@@ -121,7 +122,12 @@ class Delegate:
 
     @property
     def takes_job(self) -> bool:
-        return "job" in inspect.signature(self.function).parameters
+        return "job" in self._signature.parameters
+
+    @property
+    def _signature(self) -> inspect.Signature:
+        # A hint may name something that is imported only for type checkers.
+        return inspect.signature(self.function, annotation_format=Format.FORWARDREF)
 
     @property
     def needs_approval(self) -> bool:

@@ -1,7 +1,5 @@
 """Sentence embeddings, from a model that is loaded once for the process. Everything here blocks."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from functools import cache

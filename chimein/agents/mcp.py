@@ -1,7 +1,5 @@
 """MCP servers as a source of tools, through the official SDK."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import KW_ONLY, dataclass, field
@@ -97,7 +95,9 @@ class McpServer:
             except UnknownOutcomeError:
                 listed = await self._list()
             offered = self._offered(listed)
-            yield list(map(self._as_tool, offered, _portable_names([each.name for each in offered])))
+            yield list(
+                map(self._as_tool, offered, _portable_names([each.name for each in offered]), strict=True)
+            )
 
     async def _list(self) -> list[types.Tool]:
         async with self.connection.use() as session:
@@ -200,7 +200,7 @@ def _checked(schema: dict[str, Any], arguments: Arguments) -> Arguments:
         dialect.check_schema(schema)
         # With a registry of its own, the validator never fetches a URL that the schema names.
         errors = list(dialect(schema, registry=Registry()).iter_errors(arguments))
-    except (SchemaError, Unresolvable):
+    except SchemaError, Unresolvable:
         return arguments  # Only the server can judge them.
     if errors:
         raise wrong_arguments((error.absolute_path, error.message) for error in errors)

@@ -3,19 +3,17 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Generic, TypeVar
 
 import anyio
 
 from chimein.errors import first_cause
 from chimein.log import log
 
-T = TypeVar("T")
-Opener = Callable[[Callable[[], None]], AbstractAsyncContextManager[T]]
+type Opener[T] = Callable[[Callable[[], None]], AbstractAsyncContextManager[T]]
 """Opens the thing. It is given a function to call if the thing breaks, so that the next job opens another."""
 
 
-class Resource(Generic[T]):
+class Resource[T]:
     """Opened by the first `use`, and closed when the last `use` or `kept` block ends."""
 
     def __init__(self, opener: Opener[T]) -> None:
@@ -52,7 +50,7 @@ class Resource(Generic[T]):
             self._holder = None
 
 
-class _Holder(Generic[T]):
+class _Holder[T]:
     """The task that holds the thing open.
 
     Blocks end in any order, so no block's task group can own it. The last block to end waits for it.

@@ -1,7 +1,5 @@
 """Choosing a delegate for a question, by how close it is in meaning to what each delegate does."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

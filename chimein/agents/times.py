@@ -90,7 +90,7 @@ class Clock:
             is_local = when.tzinfo is None and not isinstance(at, int | float)
             when = when.replace(tzinfo=zone_named(self.timezone)) if is_local else when
             moment, other = when.timestamp(), when.replace(fold=1 - when.fold).timestamp()
-        except (ValueError, TypeError, OverflowError, OSError):
+        except ValueError, TypeError, OverflowError, OSError:
             raise InputError(f'at must be a time such as "2031-05-30T09:00", not {at!r:.60}.') from None
         if is_local and moment != other:
             raise InputError(

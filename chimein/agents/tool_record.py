@@ -37,7 +37,7 @@ class Call:
     def ok(self) -> bool:
         return self.result is not None and self.result.ok
 
-    def is_same(self, other: "Call") -> bool:
+    def is_same(self, other: Call) -> bool:
         """Compared as JSON, since Python takes 1 and True for equal."""
         return self.name == other.name and bool(self._spellings() & other._spellings())
 

@@ -106,7 +106,7 @@ def _unmasked(validated: Any, written: Any) -> Any:
     if isinstance(validated, dict) and isinstance(written, dict):
         return written | {key: _unmasked(value, written.get(key)) for key, value in validated.items()}
     if isinstance(validated, list) and isinstance(written, list) and len(validated) == len(written):
-        return list(map(_unmasked, validated, written))
+        return list(map(_unmasked, validated, written, strict=True))
     return written if validated == _MASKED and written is not None else validated
 
 

@@ -40,7 +40,7 @@ class When:
     zone: str | None = None
 
     @classmethod
-    def of(cls, phrases: Iterable[Phrase]) -> "When":
+    def of(cls, phrases: Iterable[Phrase]) -> When:
         said: Said = {}
         for phrase in phrases:
             for name, value in phrase.read().items():
@@ -63,7 +63,7 @@ class When:
             first = self._first(now)
         except InputError:
             raise
-        except (OverflowError, ValueError):
+        except OverflowError, ValueError:
             raise InputError("That is too far away for a reminder.") from None
         return first, self._repeat(first)
 

@@ -1,7 +1,5 @@
 """`chimein chat`: sit in a room with an agent."""
 
-from __future__ import annotations
-
 import sys
 from typing import TYPE_CHECKING, Annotated
 

@@ -1,7 +1,5 @@
 """`chimein irc`, `discord`, `slack` and `telegram`: run the agents as a bot."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

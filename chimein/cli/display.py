@@ -1,7 +1,5 @@
 """Events as people read them in a terminal."""
 
-from __future__ import annotations
-
 import json
 from typing import TYPE_CHECKING
 

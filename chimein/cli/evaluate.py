@@ -1,7 +1,5 @@
 """`chimein eval` and `chimein fit`: measure the decision to speak on transcripts, and adapt it to them."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Sequence

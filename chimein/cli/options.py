@@ -1,7 +1,5 @@
 """The options that several commands share, and the runtime that they describe."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import AsyncIterator, Callable

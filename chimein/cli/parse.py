@@ -40,7 +40,7 @@ def parse(
             print(line.encode(errors="backslashreplace").decode())  # JSON can escape half a surrogate pair.
 
 
-def _action(parsed: "Parsed") -> dict[str, Any]:
+def _action(parsed: Parsed) -> dict[str, Any]:
     from chimein.parsers import ActionParser
 
     parser = ActionParser()

@@ -1,7 +1,5 @@
 """`chimein run`, which plays scenarios, and `chimein schema`, which describes their files."""
 
-from __future__ import annotations
-
 import json
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """`chimein serve`: rooms over HTTP and WebSocket."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys

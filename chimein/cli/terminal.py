@@ -51,7 +51,7 @@ class Terminal:
         while True:
             try:
                 typed = await self._session.prompt_async(default="\n".join(unsent))
-            except (KeyboardInterrupt, EOFError):
+            except KeyboardInterrupt, EOFError:
                 return
             unsent = typed.splitlines()  # A paste brings several lines at once.
             try:

@@ -1,7 +1,5 @@
 """`chimein voice`: talk with an agent aloud, or play it a recording."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

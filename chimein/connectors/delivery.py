@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 import anyio
 
@@ -10,8 +9,6 @@ from chimein.connectors.network import ConnectorError, pauses
 from chimein.log import log
 
 SECONDS_TO_CLOSE = 5.0
-
-T = TypeVar("T")
 
 
 class TryAgainError(ConnectorError):
@@ -22,7 +19,7 @@ class TryAgainError(ConnectorError):
         self.after = after
 
 
-async def persist(network: str, call: Callable[[], Awaitable[T]]) -> T:
+async def persist[T](network: str, call: Callable[[], Awaitable[T]]) -> T:
     """Repeat a call for as long as it raises `TryAgainError`."""
     waits = pauses()
     while True:

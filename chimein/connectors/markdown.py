@@ -78,7 +78,7 @@ def _table(lines: Sequence[str]) -> Span:
     header, _, *body = [[cell.strip() for cell in line.strip().strip("|").split("|")] for line in lines]
     columns = zip_longest(header, *body, fillvalue="")
     widths = [min(max(map(len, column)), MAX_COLUMN_PADDING) for column in columns]
-    rows = (" | ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *body))
+    rows = (" | ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in (header, *body))
     return Span("\n".join(rows), language="")
 
 

@@ -59,7 +59,7 @@ class Incoming:
     """Whether it was said earlier, so that the agent is to know of it and not to answer it."""
     thread: str | None = None
     """The address for its answer, if that is not the channel's."""
-    fetch_opener: "Callable[[], Awaitable[Incoming | None]] | None" = None
+    fetch_opener: Callable[[], Awaitable[Incoming | None]] | None = None
     """Gets the message that its thread began from, with which the thread's room begins too."""
 
 

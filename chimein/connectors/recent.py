@@ -1,18 +1,14 @@
 """A dictionary that cannot grow without end."""
 
-from typing import TypeVar
 
-V = TypeVar("V")
-
-
-class Recent(dict[str, V]):
+class Recent[V](dict[str, V]):
     """Keeps the `size` entries that were set last."""
 
     def __init__(self, size: int = 1000) -> None:
         super().__init__()
         self._size = size
 
-    def __setitem__(self, key: str, value: V) -> None:
+    def __setitem__[V](self, key: str, value: V) -> None:
         self.pop(key, None)
         super().__setitem__(key, value)
         if len(self) > self._size:

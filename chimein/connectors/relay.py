@@ -1,7 +1,6 @@
 """Passes a room's speech on to its channel, with a typing sign while an answer is on its way."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 import anyio
 
@@ -15,10 +14,8 @@ from chimein.runtime.room import Room
 
 SECONDS_BEFORE_TYPING = 0.5  # A quick answer needs no sign.
 
-T = TypeVar("T")
 
-
-async def despite_outages(room: str, step: Callable[[], Awaitable[T]]) -> T:
+async def despite_outages[T](room: str, step: Callable[[], Awaitable[T]]) -> T:
     """Repeat a step until the room and its store let it through."""
     waits = pauses()
     while True:

@@ -99,7 +99,7 @@ class Prefill:
 class Stop:
     """Cancel the work that an earlier command started."""
 
-    work: "Think | Route | Review | RunJob | Summarise"
+    work: Think | Route | Review | RunJob | Summarise
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,9 @@
 """What all the parts of the core share: the room's state, its settings and the time."""
 
-from typing import TypeVar
-
 from chimein.agents.times import Clock
 from chimein.core.events import Fact
 from chimein.core.settings import Settings
 from chimein.core.state import State
-
-F = TypeVar("F", bound=Fact)
 
 Origins = frozenset[int]
 """The messages, by `seq`, that led to something. Their senders may be waiting for it to settle."""
@@ -40,7 +36,7 @@ class Context:
         """The first three fields of the next fact."""
         return self.room, self.now, self.state.seq + 1
 
-    def record(self, fact: F, origins: Origins = NO_ORIGINS) -> F:
+    def record[F: Fact](self, fact: F, origins: Origins = NO_ORIGINS) -> F:
         """Apply a new fact to the state. The caller must yield it, so that it is stored as well."""
         self.state.apply(fact)
         if origins:

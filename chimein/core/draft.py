@@ -115,7 +115,7 @@ class Draft:
         """Whether nothing that the model may still write could matter."""
         return self._parser.settled is False or (self.tidier.stopped and not self.attention.by_markers)
 
-    def afresh(self, **changes: Any) -> "Draft":
+    def afresh(self, **changes: Any) -> Draft:
         """Another try at the turn. What this one has cost is carried over."""
         kept = {
             name: getattr(self, name) for name in ("attention", "batch", "restarts", "tokens", "started_at")

@@ -2,13 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from chimein.core import events
 from chimein.core.events import DELETED, Deleted, Fact, person
 from chimein.core.quotes import Quotes, words_of
-
-F = TypeVar("F", bound=Fact)
 
 
 class Eraser:
@@ -36,7 +33,7 @@ class Eraser:
         """That person's later jobs for that delegate, each with the words of its question."""
         self._follow_up_messages: set[str] = set()
 
-    def clean(self, fact: F) -> F:
+    def clean[F: Fact](self, fact: F) -> F:
         cleaned: F = self._cleaned(fact)  # type: ignore[assignment]
         if cleaned != fact:
             self._changed.add(fact.seq)

@@ -215,10 +215,10 @@ class Tokens:
     """The part of `prompt` that did not have to be read again."""
     output: int = 0
 
-    def __add__(self, other: "Tokens") -> "Tokens":
+    def __add__(self, other: Tokens) -> Tokens:
         return Tokens(self.prompt + other.prompt, self.cached + other.cached, self.output + other.output)
 
-    def __sub__(self, other: "Tokens") -> "Tokens":
+    def __sub__(self, other: Tokens) -> Tokens:
         return Tokens(self.prompt - other.prompt, self.cached - other.cached, self.output - other.output)
 
 

@@ -111,7 +111,7 @@ class JobEnded:
     media: tuple[str, ...] = ()
 
     @classmethod
-    def cancelled(cls, job: str) -> "JobEnded":
+    def cancelled(cls, job: str) -> JobEnded:
         return cls(job, "cancelled", "The job was cancelled.")
 
 

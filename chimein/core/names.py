@@ -14,7 +14,7 @@ class Names:
         self._labels: dict[str, tuple[str, str]] = {}
         """By user id: the name that they were first seen with, and their label."""
 
-    def copy(self) -> "Names":
+    def copy(self) -> Names:
         other = Names(self._agents)
         other._labels = dict(self._labels)
         return other

@@ -76,7 +76,7 @@ class Settings:
             raise InputError(f"approvers must be a list of user ids or names, not {self.approvers!r:.60}.")
         try:
             zone_named(self.timezone)
-        except (ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+        except ZoneInfoNotFoundError, ValueError, TypeError, OSError:
             raise InputError(
                 f'timezone must be a name such as "Europe/Lisbon", not {self.timezone!r:.60}.'
             ) from None

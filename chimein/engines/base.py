@@ -46,7 +46,7 @@ class Request:
     priority: Priority = Priority.LIVE
     must_call: bool = False
     """Whether the answer has to be a call to one of `tools`. Engines that can force that do so."""
-    tally: "Usage | None" = field(default=None, compare=False, repr=False)
+    tally: Usage | None = field(default=None, compare=False, repr=False)
     """If given, the engine counts this request's tokens here too."""
 
     @property

@@ -24,7 +24,7 @@ class _Call:
     def parsed(self) -> dict[str, Any] | None:
         try:
             arguments = json.loads("".join(self.arguments) or "{}")
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
         return arguments if isinstance(arguments, dict) else None
 
@@ -192,7 +192,7 @@ def _unmarked_calls(answer: str, tools: Sequence[ToolSchema]) -> list[_Call]:
     names = [tool.get("function", tool).get("name") for tool in tools]
     try:
         written = json.loads(answer.strip().removeprefix("```json").strip("`"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return []
     calls = []
     for each in written if isinstance(written, list) else [written]:

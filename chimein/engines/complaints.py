@@ -51,7 +51,7 @@ class Complaint(Exception):
             error = json.loads(body)
             error = error[0] if isinstance(error, list) and error else error  # Gemini sends a list of one.
             words = " ".join(_strings(error))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             error, words = None, body
         error = error if isinstance(error, dict) else {}
         error = error["error"] if isinstance(error.get("error"), dict) else error

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -21,7 +21,6 @@ from chimein.engines.complaints import FILTERED, Complaint, NotFoundError
 from chimein.errors import EngineError, EngineUnavailableError, InputError, RefusedRequestError
 from chimein.log import log
 
-T = TypeVar("T")
 Count = Callable[[int, int, int], None]
 """Takes a call's prompt, cached and output tokens."""
 
@@ -82,7 +81,7 @@ class Server:
         listing = await self.get("models")
         try:
             return [{**model, "id": str(model["id"])} for model in listing["data"]]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             return []
 
     async def get(self, path: str) -> Any:
@@ -96,10 +95,10 @@ class Server:
 
         try:
             return json.loads(await self._retry(attempt, seconds))
-        except (NotFoundError, ValueError):
+        except NotFoundError, ValueError:
             return None
 
-    async def post(self, path: str, body: dict[str, Any], read: Callable[[Any], T], count: Count) -> T:
+    async def post[T](self, path: str, body: dict[str, Any], read: Callable[[Any], T], count: Count) -> T:
         """Send `body`, and give the JSON reply to `read`."""
         data = to_json(body)
 
@@ -159,7 +158,7 @@ class Server:
             reply = await send()
         except aiohttp.ClientConnectorError:
             raise
-        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+        except aiohttp.ClientOSError, aiohttp.ServerDisconnectedError:
             reply = await send()  # llama.cpp closes the connection after each stream, without saying so.
         async with reply:
             if reply.status >= 300:
@@ -172,7 +171,7 @@ class Server:
                     await reply.content.wait_eof()
                 raise
 
-    async def _retry(
+    async def _retry[T](
         self, attempt: Callable[[], Awaitable[T]], seconds: float, allowed: Callable[[], bool] = lambda: True
     ) -> T:
         for wait in RETRY_WAITS:
@@ -185,7 +184,7 @@ class Server:
             await anyio.sleep(asked + wait * random.uniform(1, 1.5))
         return await self._explained(attempt, seconds)
 
-    async def _explained(self, attempt: Callable[[], Awaitable[T]], seconds: float) -> T:
+    async def _explained[T](self, attempt: Callable[[], Awaitable[T]], seconds: float) -> T:
         try:
             return await attempt()
         except Complaint as complaint:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Self, TypeVar
+from typing import Self
 from uuid import uuid4
 
 import anyio
@@ -13,8 +13,6 @@ from chimein import parsers
 from chimein.engines.base import Emit, Engine, Request
 from chimein.errors import EngineError, EngineUnavailableError, RefusedRequestError
 from chimein.log import log
-
-T = TypeVar("T")
 
 REST_SECONDS = 30.0
 
@@ -129,7 +127,7 @@ class EnginePool(Engine):
                 engine.usage, member.engine = self.usage, engine
             return member.engine
 
-    async def _fail_over(
+    async def _fail_over[T](
         self,
         request: Request,
         call: Callable[[Engine], Awaitable[T]],

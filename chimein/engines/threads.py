@@ -3,13 +3,9 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 from threading import Thread
-from typing import TypeVar, TypeVarTuple
-
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 
-def in_throwaway_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+def in_throwaway_thread[*Arguments, T](function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Call `function` on a thread that then ends. This blocks.
 
     A thread that has computed keeps its OpenMP workers for life. With more workers than cores, they all sleep

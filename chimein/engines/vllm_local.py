@@ -47,7 +47,7 @@ class VllmEngine(TokenEngine):
         context: int | None = None,
         format: str | None = None,
         **engine_args: Any,
-    ) -> "VllmEngine":
+    ) -> VllmEngine:
         """Start vLLM; `engine_args` go to its `AsyncEngineArgs`. This blocks."""
         # vLLM would log on standard output, which is the application's, and report usage to its makers.
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")

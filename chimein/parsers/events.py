@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 
 @dataclass(slots=True)
@@ -62,7 +62,7 @@ class Citation:
     in_reasoning: bool = False
 
 
-Event: TypeAlias = Reasoning | Content | CallStarted | CallArguments | CallComplete | CallFailed | Citation
+Event = Reasoning | Content | CallStarted | CallArguments | CallComplete | CallFailed | Citation
 
 
 @dataclass(frozen=True, slots=True)

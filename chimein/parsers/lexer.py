@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Generic, NoReturn, TypeAlias, TypeVar
+from typing import NoReturn
 
 from chimein.errors import InputError
 
@@ -19,9 +19,8 @@ BLANK = r"\s"
 OTHER = ""
 """What a read with `only` is resumed with when other text comes. That text stays unread."""
 
-T = TypeVar("T")
-Sink: TypeAlias = Callable[[str], object]
-Search: TypeAlias = Callable[..., re.Match[str] | None]
+type Sink = Callable[[str], object]
+type Search = Callable[..., re.Match[str] | None]
 
 
 class EndOfOutput(Exception):
@@ -40,8 +39,8 @@ class Markers:
     drop_cut: bool
 
 
-Read: TypeAlias = tuple[Markers, Sink]
-Steps: TypeAlias = Generator[Read, str, T]
+type Read = tuple[Markers, Sink]
+type Steps[T] = Generator[Read, str, T]
 
 
 @cache
@@ -94,7 +93,7 @@ def gather(until: Markers) -> Steps[tuple[str, str]]:
     return "".join(parts), marker
 
 
-class Lexer(Generic[T]):
+class Lexer[T]:
     """Drives `grammar`, which never returns, and hands out whatever it adds to `produced`."""
 
     __slots__ = ("_grammar", "_held", "_markers", "_produced", "_refusal", "_room", "_sink")

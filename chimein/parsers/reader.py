@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NoReturn, TypeAlias
+from typing import NoReturn
 
 from chimein.parsers.events import (
     CallArguments,
@@ -18,10 +18,10 @@ from chimein.parsers.values import Malformed, Tool, load_json, parameter_schemas
 
 CUT_OFF = "cut off by the end of the output"
 
-Decoder: TypeAlias = Callable[["Reader", "Call"], Steps[None]]
+type Decoder = Callable[[Reader, Call], Steps[None]]
 """Reads one call: names it with `call.start`, then writes its arguments as JSON with `call.write`."""
 
-Section: TypeAlias = Callable[["Reader", str], Steps[object]]
+type Section = Callable[[Reader, str], Steps[object]]
 """Reads whatever follows a marker in the answer. It is given that marker."""
 
 
@@ -56,9 +56,9 @@ class Format:
     """Markers that are left out of content."""
     citations: bool = False
     stops: tuple[str, ...] = ()
-    preamble: Callable[["Reader", str], Steps[None]] | None = None
+    preamble: Callable[[Reader, str], Steps[None]] | None = None
     """Runs where the answer starts, given the blank text that has been passed over."""
-    grammar: Callable[["Reader", bool], Steps[NoReturn]] | None = None
+    grammar: Callable[[Reader, bool], Steps[NoReturn]] | None = None
     """Replaces the usual order of reasoning, then content and calls."""
     skip_reasoning: str | None = None
     """How the model's template closes an empty block, if not with the bare closer."""

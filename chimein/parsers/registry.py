@@ -1,7 +1,6 @@
 """Finding a format by name or from a model, and reading what a prompt leaves open."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
 
 from chimein.errors import InputError
 from chimein.parsers.events import Event
@@ -11,7 +10,7 @@ from chimein.parsers.lexer import Lexer
 from chimein.parsers.reader import Format, Reader, Signs
 from chimein.parsers.values import Tool
 
-Parser: TypeAlias = Lexer[Event]
+type Parser = Lexer[Event]
 
 _PROMPT_END_CHARS = 256
 

@@ -5,13 +5,13 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 from chimein.errors import InputError
 
 MAX_DEPTH = 128
 
-Tool: TypeAlias = Mapping[str, Any]
+type Tool = Mapping[str, Any]
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")

@@ -1,7 +1,5 @@
 """A model's chat template, rendered so that the same conversation always gives the same prefix."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence
@@ -123,7 +121,7 @@ class ChatTemplate:
         ]
         try:
             prompt = self._render(messages, [{"type": "function", "function": schema}], False)
-        except (EngineError, TypeError):
+        except EngineError, TypeError:
             return set()
         return {part for part in ("tool", "call", "result") if f"probe-{part}" in prompt}
 

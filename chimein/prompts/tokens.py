@@ -1,7 +1,5 @@
 """Prompt text to token ids, such that only the template can write a control token."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from itertools import chain, pairwise

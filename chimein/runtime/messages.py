@@ -84,7 +84,7 @@ def _checked_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """A copy, as it will read back from any store."""
     try:
         text = json.dumps({**metadata}, allow_nan=False, ensure_ascii=False)
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         raise InputError("metadata must be a dict of values that JSON can hold.") from None
     if len(text) > MAX_METADATA_CHARACTERS:
         raise InputError(

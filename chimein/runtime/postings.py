@@ -20,7 +20,7 @@ class Hits:
 
     __slots__ = ("_bucket", "_end", "_start", "_word", "count")
 
-    def __init__(self, bucket: "array[int]", word: int, before: int) -> None:
+    def __init__(self, bucket: array[int], word: int, before: int) -> None:
         self._bucket, self._word = bucket, word
         self._start = bisect_left(bucket, word)
         self._end = bisect_left(bucket, word + before, self._start)

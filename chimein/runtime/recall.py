@@ -2,7 +2,6 @@
 
 from collections import deque
 from dataclasses import replace
-from typing import TypeVar
 
 import anyio
 
@@ -12,8 +11,6 @@ from chimein.core.state import shorten, speaker_of
 from chimein.runtime.line_index import LineIndex
 from chimein.runtime.replay import REPLAY_BYTES, read_all
 from chimein.stores import PAGE, Store
-
-S = TypeVar("S", bound=Speech)
 
 MAX_LINES = 5
 # How much is summarised again after an old line has changed. Look-ups still find what is older.
@@ -112,7 +109,7 @@ class Recall:
                 self._edits[fact.of] = max(fact.seq, self._edits.get(fact.of, 0))
             self._scanned = max(self._scanned, fact.seq)
 
-    async def _current(self, line: S) -> S:
+    async def _current[S: Speech](self, line: S) -> S:
         if seq := self._edits.get(line.seq):
             for edit in await self._store.read(self._room, seq - 1, 1):
                 if isinstance(edit, Edited) and isinstance(line, Message):

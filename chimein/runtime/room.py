@@ -32,7 +32,7 @@ class _Stored:
     def __init__(self, wait: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self._wait = wait
 
-    def __await__(self) -> Generator[Any, None, None]:
+    def __await__(self) -> Generator[Any]:
         return self._wait().__await__()
 
 

@@ -28,7 +28,7 @@ _tracer = trace.get_tracer("chimein")
 
 
 @contextmanager
-def turn_span(agent: str, engine: "Watched") -> Iterator[None]:
+def turn_span(agent: str, engine: Watched) -> Iterator[None]:
     with _span("invoke_agent", agent, {"gen_ai.agent.name": agent, **engine.attributes}, root=True) as opened:
         try:
             yield

@@ -53,7 +53,7 @@ class Metrics:
             async for event in events:
                 self._count(event, waits)
 
-    def _count(self, event: Event, waits: dict[str, "_Wait"]) -> None:
+    def _count(self, event: Event, waits: dict[str, _Wait]) -> None:
         match event:
             case Message():
                 self._messages.inc()

@@ -49,7 +49,7 @@ def read(token: bytes, key: str) -> Guest | None:
         return Guest.model_validate(jwt.decode(token, _signing_key(key), [_ALGORITHM]))
     except jwt.ExpiredSignatureError:
         raise HTTPException(401, "The token has expired. Get a new one.") from None
-    except (jwt.InvalidTokenError, ValidationError):
+    except jwt.InvalidTokenError, ValidationError:
         return None
 
 

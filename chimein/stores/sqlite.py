@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import anyio
 from pydantic import ValidationError
@@ -23,7 +23,6 @@ from chimein.stores.base import FORMAT_VERSION, PAGE, PAGE_BYTES, due_times, ref
 from chimein.stores.layout import digest
 from chimein.stores.worker import Worker
 
-T = TypeVar("T")
 _Entry = tuple[int, str, bytes | None, bytes]
 """A `layout.Row` without the room's number."""
 
@@ -241,7 +240,7 @@ class Journal:
                     append.error = self._closed()
         group.written.set()
 
-    async def _call(self, function: Callable[[], T]) -> T:
+    async def _call[T](self, function: Callable[[], T]) -> T:
         async with self._turn:
             if self._worker is None:
                 raise self._closed()
@@ -382,7 +381,7 @@ class Journal:
                     pass
                 self._empty_log()
 
-    def _even_if_full(self, attempt: Callable[[], T], again: Callable[[], T]) -> T:
+    def _even_if_full[T](self, attempt: Callable[[], T], again: Callable[[], T]) -> T:
         try:
             return attempt()
         except sqlite3.OperationalError as error:

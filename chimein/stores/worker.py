@@ -4,11 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 from threading import Thread
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import anyio
-
-T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -28,7 +26,7 @@ class Worker:
         self._loop = anyio.lowlevel.current_token()
         Thread(target=self._serve, name=name, daemon=True).start()
 
-    async def run(self, function: Callable[[], T]) -> T:
+    async def run[T](self, function: Callable[[], T]) -> T:
         """The function runs to its end even if the caller is cancelled."""
         self._calls.put(call := _Call(function))
         await call.done.wait()

@@ -96,9 +96,12 @@ def open_recording(source: Path, sink: Path | None = None, *, can_wait: bool = T
             reader = stack.enter_context(soundfile.SoundFile(source))
         if reader.samplerate < MIN_RATE:
             raise InputError(f"{source} has {reader.samplerate} samples a second, too few for speech.")
-        with _blaming(f"Cannot write {sink}"):
-            writer = sink and soundfile.SoundFile(sink, "w", reader.samplerate, 1, "PCM_16", format="WAV")
-        yield Recording(reader, None if writer is None else stack.enter_context(writer), can_wait=can_wait)
+        writer = None
+        if sink:
+            with _blaming(f"Cannot write {sink}"):
+                writer = soundfile.SoundFile(sink, "w", reader.samplerate, 1, "PCM_16", format="WAV")
+            stack.enter_context(writer)
+        yield Recording(reader, writer, can_wait=can_wait)
 
 
 @contextmanager

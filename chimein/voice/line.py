@@ -1,7 +1,5 @@
 """A voice line: what is heard and played goes in, and the room's events say what to play."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Self
 
 from chimein.agents.agent import check_name, well_formed

@@ -83,3 +83,10 @@ async def test_hung_calls_hold_a_bounded_number_of_threads_and_stop_nothing_else
             with suppress(DelegateError):
                 answer = await ask(partial(archive, list))
     assert answer.text == "Found."
+
+
+def test_a_delegate_may_have_hints_that_only_type_checkers_can_read():
+    def weather(question: str, job: NotImported) -> str:  # noqa: F821
+        """Forecasts."""
+
+    assert Delegate(weather).takes_job

@@ -177,7 +177,7 @@ class Address(BaseModel):
 def test_schemas_come_from_type_hints():
     def ship(
         key: str,
-        to: "Address",
+        to: Address,
         job: Job,
         speed: Literal["slow", "fast"] = "slow",
         count: Annotated[int, Field(gt=0, description="Boxes.")] = 1,

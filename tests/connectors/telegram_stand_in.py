@@ -5,12 +5,14 @@ import time
 from itertools import count
 
 import anyio
+from aiogram.types import BotFullInfo
 from aiohttp import web
 from connector_tools import PNG, RecordedApi
 
 TOKEN = "42:stand-in-token"
 GROUP, OTHER_GROUP = -1001, -1002
 ME = {"id": 42, "is_bot": True, "first_name": "Jeeves", "username": "jeeves_bot"}
+ABILITIES = {name: True for name, field in BotFullInfo.model_fields.items() if field.annotation is bool}
 SAM = {"id": 1, "is_bot": False, "first_name": "Sam", "last_name": "One"}
 OTHER_SAM = {"id": 2, "is_bot": False, "first_name": "Sam"}
 LEE = {"id": 3, "is_bot": False, "first_name": "lee"}
@@ -64,7 +66,7 @@ class StandIn(RecordedApi):
     async def _result(self, method, arguments):
         match method:
             case "getMe":
-                return ME | {"can_read_all_group_messages": True}
+                return ME | ABILITIES
             case "getUpdates":
                 self.updates = [
                     each for each in self.updates if each["update_id"] >= arguments.get("offset", 0)

@@ -36,7 +36,7 @@ async def test_facts_are_found_after_ten_thousand_messages(tmp_path):
         await store.append(journal)
         recall = Recall(store, ROOM)
         answers = [await recall.look_up(f"Ada, {fact[1]}", len(journal)) for fact in FACTS]
-    assert sum(map(is_found, FACTS, answers)) >= 0.95 * len(FACTS)
+    assert sum(map(is_found, FACTS, answers, strict=True)) >= 0.95 * len(FACTS)
     assert max(map(len, answers)) <= MAX_LINES
 
 

@@ -63,7 +63,7 @@ class _Connection(SocketModeClient):
                 try:
                     if envelope["type"] == "events_api":
                         await take(envelope["payload"]["event"])
-                except (LookupError, TypeError, AttributeError):  # Slack's events have many shapes.
+                except LookupError, TypeError, AttributeError:  # Slack's events have many shapes.
                     log.warning("message_dropped", reason="its event could not be read")
                 # Slack sends again what is not acknowledged, and a room ignores what it already has.
                 with suppress(aiohttp.ClientError, OSError):

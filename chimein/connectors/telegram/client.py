@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import aiogram
 import anyio
@@ -30,7 +30,6 @@ SECONDS_OF_TYPING = 4.0  # Telegram shows the sign for five.
 SECONDS_IN_GROUP, SECONDS_IN_PRIVATE, SECONDS_IN_ALL = 3.5, 1.0, 0.04
 BURST_MESSAGES = 3
 
-T = TypeVar("T")
 
 _TOKEN = re.compile(r"[0-9]+:[\w-]+", re.ASCII)
 _ROOM = re.compile(r"telegram:(-?[0-9]{1,19})(/[0-9]{1,19})?")
@@ -149,7 +148,7 @@ class Telegram:
         file = await self._call(GetFile(file_id=file_id))
         return await download(self._bot.session.api.file_url(self._bot.token, file.file_path or ""))
 
-    async def _call(self, method: TelegramMethod[T]) -> T:
+    async def _call[T](self, method: TelegramMethod[T]) -> T:
         """An error of the connection has the address in its text, and so the token. It is not passed on."""
         try:
             return await self._bot(method)

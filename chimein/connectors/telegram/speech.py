@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 
-from aiogram.types import Message, MessageEntity, User
+from aiogram.types import BotFullInfo, Message, MessageEntity, User
 
 from chimein.connectors.markdown import Span
 from chimein.connectors.network import Attachment, Bot, Channel, Incoming
@@ -22,7 +22,7 @@ _LIVE_WORD = re.compile(r"(?<!\w)@(?=\w)|(?<![\w/<])/(?=\w+(?![\w/]))")
 
 
 class MessageReader:
-    def __init__(self, me: User, fetch: Callable[[str], Awaitable[bytes]]) -> None:
+    def __init__(self, me: BotFullInfo, fetch: Callable[[str], Awaitable[bytes]]) -> None:
         self._me = me
         self._fetch = fetch
         self._our_handle = re.compile(rf"@{me.username}\b", re.IGNORECASE)

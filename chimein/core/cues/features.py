@@ -77,7 +77,7 @@ class Past(NamedTuple):
     asks: tuple[bool, ...] = ()
     sizes: tuple[int, ...] = ()
 
-    def after(self, line: PastLine) -> "Past":
+    def after(self, line: PastLine) -> Past:
         kept = WINDOW - 1
         return Past(
             (line.speaker, *self.speakers[:kept]),

@@ -40,12 +40,12 @@ class Weights(BaseModel):
         """The probability of speaking, and the slopes that `effect` needs. Unknown features count for 0."""
         hidden = list(map(sum, zip(self.bias, *filter(None, map(self.rows.get, features)), strict=True)))
         slopes = [weight if unit > 0 else 0.0 for unit, weight in zip(hidden, self.output, strict=True)]
-        logit = self.output_bias + sum(map(mul, hidden, slopes))
+        logit = self.output_bias + sum(map(mul, hidden, slopes, strict=True))
         return (1 + math.tanh(logit / 2)) / 2, slopes
 
     def effect(self, feature: str, slopes: Sequence[float]) -> float:
         """What one feature added to the logit."""
-        return float(sum(map(mul, self.rows.get(feature, ()), slopes)))
+        return float(sum(map(mul, self.rows.get(feature, ()), slopes, strict=False)))
 
     def to_json(self) -> str:
         """One line to a feature, so that a refit can be read as a diff."""

@@ -35,7 +35,7 @@ class Arena:
             self.token_bytes += pairs[0].nbytes
         return self._layers[layer].index_copy_(0, slots, pairs).unbind(1)
 
-    def place(self, cache: "ArenaCache", tokens: int, source: "ArenaCache", keep: int) -> None:
+    def place(self, cache: ArenaCache, tokens: int, source: ArenaCache, keep: int) -> None:
         """Give a cache room for `tokens`, beginning with a copy of the first `keep` in `source`."""
         capacity = capacity_for(tokens)
         self.make_room(capacity)
@@ -92,6 +92,6 @@ class ArenaCache(Cache):
         if len(self.ids) + more > self.capacity:
             self._arena.place(self, len(self.ids) + more, self, len(self.ids))
 
-    def borrow(self, other: "ArenaCache", length: int) -> None:
+    def borrow(self, other: ArenaCache, length: int) -> None:
         self._arena.place(self, length, other, length)
         self.ids = other.ids[:length]

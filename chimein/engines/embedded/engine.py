@@ -98,7 +98,7 @@ class TransformersEngine(TokenEngine):
         context: int | None = None,
         format: str | None = None,
         draft: str | None = None,
-    ) -> "TransformersEngine":
+    ) -> TransformersEngine:
         """Load from a folder or the Hugging Face Hub. This blocks."""
         template = load_template(model, format)
         try:

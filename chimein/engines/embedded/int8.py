@@ -136,7 +136,7 @@ def can_multiply() -> bool:
     spike = torch.eye(1, BLOCK)
     try:
         return abs(Product(round_weights(spike), [1]).part(0, spike).item() - 1) < 0.01
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
 
 

@@ -62,7 +62,7 @@ class PackedCache(Cache):
     def bytes(self) -> int:
         return sum(buffer.nbytes for pair in self.layers.values() for buffer in pair)
 
-    def borrow(self, other: "PackedCache", length: int) -> None:
+    def borrow(self, other: PackedCache, length: int) -> None:
         self.layers = {
             layer: [_grown(buffer, length, length) for buffer in pair] for layer, pair in other.layers.items()
         }

@@ -165,7 +165,7 @@ def _works(replacement: Callable[[nn.Linear], nn.Module], dtype: torch.dtype) ->
     """Both replacements call private operators, which any build of torch may lack or change."""
     try:
         replacement(nn.Linear(16, 16))(torch.zeros(1, 16, dtype=dtype))
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
     return True
 

@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from chimein.errors import InputError
-
-M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -104,7 +102,7 @@ def distinct_names(accounts: Iterable[tuple[str, str]]) -> dict[str, str]:
     return names
 
 
-def validated(model: type[M], value: object, place: str) -> M:
+def validated[M: BaseModel](model: type[M], value: object, place: str) -> M:
     try:
         return model.model_validate(value)
     except ValidationError as error:

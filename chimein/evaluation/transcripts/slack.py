@@ -3,14 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel
 
 from chimein.errors import InputError
 from chimein.evaluation.transcripts.records import Record, Row, Source, distinct_names, validated
-
-M = TypeVar("M", bound=BaseModel)
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d\.json")
 _SPOKEN = (None, "bot_message", "file_share", "me_message", "thread_broadcast")
@@ -64,7 +61,7 @@ def read_day(source: Source) -> list[Record] | None:
     return None
 
 
-def _items(source: Source, model: type[M]) -> Iterator[tuple[str, M]]:
+def _items[M: BaseModel](source: Source, model: type[M]) -> Iterator[tuple[str, M]]:
     if not isinstance(source.document, list):
         raise InputError(f"{source.path} should hold a JSON list, as it does in a Slack export.")
     for number, item in enumerate(source.document, 1):

@@ -1,7 +1,5 @@
 """A prompt that remembers which of its control tokens the encoder wrote."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal

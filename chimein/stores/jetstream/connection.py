@@ -5,7 +5,7 @@ from base64 import b64decode, urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeGuard, TypeVar
+from typing import Any, NamedTuple, TypeGuard
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import anyio
@@ -16,8 +16,6 @@ from nats.js.errors import APIError, NotFoundError
 
 from chimein.errors import StoreError
 from chimein.log import log
-
-T = TypeVar("T")
 
 CONNECT_SECONDS = 5.0
 ATTEMPT_SECONDS = 1.0
@@ -223,7 +221,7 @@ class Stream:
 
         return await self._call(attempt)
 
-    async def _call(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def _call[T](self, attempt: Callable[[], Awaitable[T]]) -> T:
         seconds = ATTEMPT_SECONDS
         with anyio.move_on_after(PATIENCE_SECONDS):
             while True:
