@@ -8,7 +8,7 @@ class Recent[V](dict[str, V]):
         super().__init__()
         self._size = size
 
-    def __setitem__[V](self, key: str, value: V) -> None:
+    def __setitem__(self, key: str, value: V) -> None:
         self.pop(key, None)
         super().__setitem__(key, value)
         if len(self) > self._size:
