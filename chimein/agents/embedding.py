@@ -1,6 +1,5 @@
-"""Sentence embeddings, from a model that is loaded once for the process. Everything here blocks."""
+"""Sentence embeddings, from a model that is loaded once for the process. Calls block, and must not overlap."""
 
-import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -14,9 +13,6 @@ if TYPE_CHECKING:
 MAX_TOKENS = 128
 BATCH = 64
 
-# Two threads must not both load the model, nor set the tokenizer's padding at once.
-_lock = threading.Lock()
-
 
 def embed(model: str, texts: Sequence[str]) -> Tensor:
     """One row of length 1 for each text, so that products of rows are cosines."""
@@ -25,19 +21,18 @@ def embed(model: str, texts: Sequence[str]) -> Tensor:
     # Tokenizing is not limited by `max_length`, and a question may be of any size.
     texts = [well_formed(text[: MAX_TOKENS * 16]) for text in texts]
     rows = []
-    with _lock:
-        tokenizer, encoder = _load(model)
-        for start in range(0, len(texts), BATCH):
-            batch = tokenizer(
-                texts[start : start + BATCH],
-                padding=True,
-                truncation=True,
-                max_length=MAX_TOKENS,
-                return_tensors="pt",
-            )
-            with torch.no_grad():
-                states = encoder(**batch).last_hidden_state
-            rows.append((states * batch["attention_mask"][..., None]).sum(dim=1))
+    tokenizer, encoder = _load(model)
+    for start in range(0, len(texts), BATCH):
+        batch = tokenizer(
+            texts[start : start + BATCH],
+            padding=True,
+            truncation=True,
+            max_length=MAX_TOKENS,
+            return_tensors="pt",
+        )
+        with torch.no_grad():
+            states = encoder(**batch).last_hidden_state
+        rows.append((states * batch["attention_mask"][..., None]).sum(dim=1))
     return unit(torch.cat(rows))
 
 

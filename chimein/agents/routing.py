@@ -15,7 +15,7 @@ from chimein.agents.agent import Agent
 from chimein.agents.delegate import Delegate
 from chimein.agents.embedding import embed, unit
 from chimein.agents.keywords import sharing_most
-from chimein.engines.threads import in_throwaway_thread
+from chimein.engines.threads import OneCore
 from chimein.errors import EngineError, InputError
 from chimein.log import log
 
@@ -70,6 +70,7 @@ _DELEGATED_QUESTION = _Bar(0.05, -0.2)
 _SIDE_EFFECTS = _Bar(0.25, 0.0, 0.05)
 
 _limiter = anyio.lowlevel.RunVar[anyio.CapacityLimiter | None]("routing", None)
+_embedding_thread = OneCore()
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +130,12 @@ class Router:
 
     async def match(self, question: str, chat: Sequence[str] = ()) -> Match:
         return await anyio.to_thread.run_sync(
-            in_throwaway_thread, self._score, question, chat, abandon_on_cancel=True, limiter=_one_at_a_time()
+            _embedding_thread.run,
+            self._score,
+            question,
+            chat,
+            abandon_on_cancel=True,
+            limiter=_one_at_a_time(),
         )
 
     async def warm(self) -> None:

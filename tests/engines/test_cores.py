@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from chimein.engines.embedded import cores
-from chimein.engines.threads import in_throwaway_thread
+from chimein.engines.threads import OneCore, in_throwaway_thread
 
 
 @pytest.fixture
@@ -24,3 +24,11 @@ def test_the_model_gives_way_to_other_programs_and_comes_back(four_threads, monk
     for expected in threads:
         share.adjust()
         assert (torch.get_num_threads(), in_throwaway_thread(torch.get_num_threads)) == (expected, 4)
+
+
+def test_a_small_model_gets_one_core_and_leaves_other_threads_their_number(four_threads):
+    thread = OneCore()
+    with pytest.raises(ZeroDivisionError):
+        thread.run(divmod, 1, 0)
+    assert thread.run(torch.get_num_threads) == 1
+    assert (torch.get_num_threads(), in_throwaway_thread(torch.get_num_threads)) == (4, 4)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import psutil
 import torch
 
-from chimein.engines.threads import in_throwaway_thread
+from chimein.engines.threads import set_own_threads
 
 # The system counts in hundredths of a second, so a shorter look would be mostly noise.
 LOOK_SECONDS = 0.5
@@ -51,6 +51,4 @@ class CoreShare:
         taken = (now.used_by_others - before.used_by_others) / (now.at - before.at)
         threads = max(1, min(int(now.cores - taken + TOLERATED), self._most))
         if threads != torch.get_num_threads():
-            torch.set_num_threads(threads)
-            # That also set the number for threads that begin later, which is not ours to change.
-            in_throwaway_thread(torch.set_num_threads, self._most)
+            set_own_threads(threads)
