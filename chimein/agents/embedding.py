@@ -1,4 +1,4 @@
-"""Sentence embeddings, from a model that is loaded once for the process. Calls block, and must not overlap."""
+"""Sentence embeddings, from a model that is loaded once. Calls block, and must take turns."""
 
 from collections.abc import Sequence
 from functools import cache
