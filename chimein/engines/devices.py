@@ -48,15 +48,19 @@ def free_bytes(device: str) -> int:
 def needed_bytes(weight_bytes: int, device: str, dtype: str | None = None) -> int:
     """`weight_bytes` is at 16 bits. Only x86 processors can compute in float32 on weights of that size."""
     if torch.device(device).type == "cpu" and dtype in (None, "float32", "int8"):
-        if dtype != "float32" and has_vnni():
-            weight_bytes //= 2
-        elif not torch.cpu.get_capabilities().get("avx2"):
+        if not has_avx2():
             weight_bytes *= 2
+        elif dtype != "float32":
+            weight_bytes //= 2
     return weight_bytes + WORKING_BYTES
 
 
+def has_avx2() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx2"))
+
+
 def has_vnni() -> bool:
-    """Whether the processor has the instructions that multiply in int8."""
+    """Whether the processor has the instructions that multiply fastest in int8."""
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_vnni") or capabilities.get("avx_vnni"))
 

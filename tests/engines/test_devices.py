@@ -74,7 +74,7 @@ def started(monkeypatch):
         ({"cuda": 7.6, "cpu": 30}, "ibm-granite/granite-3.3-2b-instruct", "cuda"),
         ({"mps": 5.7, "cpu": 3}, opening.SMALL_MODEL, "mps"),
         ({"cuda": 3.8, "cpu": 30}, "ibm-granite/granite-3.3-2b-instruct", "cpu"),
-        ({"cpu": 6}, opening.SMALL_MODEL, "cpu"),
+        ({"cpu": 4}, opening.SMALL_MODEL, "cpu"),
         ({"cuda": 1, "cpu": 1}, opening.SMALL_MODEL, "cpu"),
     ],
 )
@@ -90,7 +90,6 @@ async def test_the_default_is_the_best_model_that_fits(machine, monkeypatch, fre
 @pytest.mark.parametrize(("dtype", "model"), [(None, CPU_MODEL), ("float32", opening.SMALL_MODEL)])
 async def test_int8_leaves_room_for_a_better_model(machine, monkeypatch, dtype, model):
     machine(cpu=6)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx_vnni": True})
     assert await open_engine(dtype=dtype) == (model, "cpu")
 
 

@@ -14,7 +14,9 @@ from chimein.engines.embedded.packed import PackedForward
 from chimein.engines.embedded.weights import load_weights
 from chimein.errors import InputError
 
-needs_vnni = pytest.mark.skipif(not int8.can_multiply(), reason="this processor has no VNNI")
+needs_avx2 = pytest.mark.skipif(not int8.can_multiply(), reason="this processor has no AVX2")
+# Without VNNI the weights have one bit less.
+COARSER = 1 if int8.LARGEST_WEIGHT == int8.LARGEST else 1.6
 SHAPE = {
     "hidden_size": 256,
     "intermediate_size": 512,
@@ -53,26 +55,26 @@ def error(ours, right):
     return ((ours - right).norm() / right.norm()).item()
 
 
-@needs_vnni
+@needs_avx2
 def test_a_few_huge_inputs_do_not_drown_the_rest():
     torch.manual_seed(0)
     weight, rows, bias = torch.randn(256, 1024), torch.randn(8, 1024), torch.randn(256)
     rows[:, 5], weight[:, 5], rows[0] = 200, 0, 0
     layer = int8.Int8Linear(int8.Product(int8.round_weights(weight), [256]), 0, bias)
-    assert error(layer(rows), rows @ weight.T + bias) < 0.08  # It is 0.45 without the rotation.
+    assert error(layer(rows), rows @ weight.T + bias) < 0.08 * COARSER  # It is 0.45 without the rotation.
     assert torch.equal(layer(rows[:1])[0], bias)
 
 
-@needs_vnni
+@needs_avx2
 @pytest.mark.parametrize("family", ["llama", "smollm3", "granite", "qwen2", "qwen3", "gemma3_text", "phi3"])
 def test_int8_is_close_to_float32(family, tmp_path):
     folder = saved(family, tmp_path / "model")
     model, exact = load_weights(folder, "cpu", "int8"), AutoModelForCausalLM.from_pretrained(folder).float()
     assert int8.is_used_by(model)
-    assert error(logits(model), logits(exact)) < 0.05
+    assert error(logits(model), logits(exact)) < 0.05 * COARSER
 
 
-@needs_vnni
+@needs_avx2
 @torch.inference_mode()
 def test_rooms_that_share_passes_in_int8_are_close_to_float32(tmp_path):
     folder = saved("mistral", tmp_path / "model", sliding_window=24, initializer_range=0.05)
@@ -82,10 +84,10 @@ def test_rooms_that_share_passes_in_int8_are_close_to_float32(tmp_path):
     for lengths in ((30, 3), (1, 40), (20, 1)):
         step = [(cache, list(range(new, 2 * new))) for cache, new in zip(caches, lengths, strict=True)]
         for cache, ours in zip(caches, forward(step), strict=True):
-            assert error(ours, exact(torch.tensor([cache.ids])).logits[0, -1]) < 0.06
+            assert error(ours, exact(torch.tensor([cache.ids])).logits[0, -1]) < 0.06 * COARSER
 
 
-@needs_vnni
+@needs_avx2
 @torch.inference_mode()
 def test_checking_guesses_gives_exactly_what_writing_them_would(folder):
     forward, prompt, more = (
@@ -100,7 +102,7 @@ def test_checking_guesses_gives_exactly_what_writing_them_would(folder):
     assert torch.equal(forward([(guessing, more)], [len(more) - 1]), one_by_one)
 
 
-@needs_vnni
+@needs_avx2
 def test_a_second_start_rounds_nothing_and_gives_the_same(folder, monkeypatch):
     first = logits(load_weights(folder, "cpu", "int8"))
     monkeypatch.setattr(int8, "can_multiply", lambda: True)
@@ -108,7 +110,7 @@ def test_a_second_start_rounds_nothing_and_gives_the_same(folder, monkeypatch):
     assert torch.equal(logits(load_weights(folder, "cpu", "int8")), first)
 
 
-@needs_vnni
+@needs_avx2
 def test_a_changed_model_replaces_its_own_file_and_no_other(folder, tmp_path, cache):
     load_weights(saved("llama", tmp_path / "other" / "model"), "cpu", "int8")
     (other,) = cache.iterdir()
@@ -116,12 +118,12 @@ def test_a_changed_model_replaces_its_own_file_and_no_other(folder, tmp_path, ca
     saved("llama", folder, initializer_range=0.03)
     os.utime(f"{folder}/model.safetensors", (0, 0))  # Some disks keep times only to the second.
     exact = AutoModelForCausalLM.from_pretrained(folder).float()
-    assert error(logits(load_weights(folder, "cpu", "int8")), logits(exact)) < 0.05
+    assert error(logits(load_weights(folder, "cpu", "int8")), logits(exact)) < 0.05 * COARSER
     assert other.exists()
     assert len(list(cache.iterdir())) == 2
 
 
-@needs_vnni
+@needs_avx2
 @pytest.mark.parametrize("kept", [0, 0.5])
 def test_a_damaged_file_is_written_again(folder, cache, kept):
     first = logits(load_weights(folder, "cpu", "int8"))
@@ -132,7 +134,7 @@ def test_a_damaged_file_is_written_again(folder, cache, kept):
     assert file.stat().st_size == size
 
 
-@needs_vnni
+@needs_avx2
 @pytest.mark.parametrize("trouble", ["nearly full", "fills up", "cannot be made"])
 def test_a_disk_that_takes_no_file_costs_only_time(folder, cache, monkeypatch, trouble):
     def fill_up(stored, file):
@@ -149,7 +151,7 @@ def test_a_disk_that_takes_no_file_costs_only_time(folder, cache, monkeypatch, t
     assert not cache.is_dir() or not list(cache.iterdir())
 
 
-@needs_vnni
+@needs_avx2
 def test_only_large_models_are_rounded_unasked(folder, monkeypatch):
     assert not int8.is_used_by(load_weights(folder, "cpu", None))
     monkeypatch.setattr(weights, "INT8_FROM_PARAMETERS", 1000)
@@ -165,5 +167,5 @@ def test_a_machine_without_int8_uses_float32_and_refuses_it_by_name(folder, monk
     else:
         monkeypatch.setattr(torch.ops, "onednn", SimpleNamespace())
     assert not int8.is_used_by(load_weights(folder, "cpu", None))
-    with pytest.raises(InputError, match="VNNI"):
+    with pytest.raises(InputError, match="AVX2"):
         load_weights(folder, "cpu", "int8")

@@ -11,13 +11,15 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
-from chimein.engines.devices import has_vnni
+from chimein.engines.devices import has_avx2, has_vnni
 
 # Raise this with any change to what `round_weights` gives, since that is kept on disk.
 FORMAT = 2
 # How many values are mixed together. More spreads a large one further, and costs more arithmetic.
 BLOCK = 64
 LARGEST = 127
+# Without VNNI, the processor adds pairs of products in 16 bits, and larger weights would overflow that.
+LARGEST_WEIGHT = LARGEST if has_vnni() else 64
 # The processor wants its inputs unsigned, so this is added to them.
 MIDDLE = 128
 # The row count that oneDNN lays weights out for. Any other count works too.
@@ -73,7 +75,7 @@ def round_weights(weight: Tensor) -> Rounded:
     for start in range(0, len(weight), CHUNK_ROWS):
         chunk = slice(start, start + CHUNK_ROWS)
         rotated, largest = _rotated(weight[chunk].detach().float())
-        steps[chunk] = largest.clamp(min=1e-20) / LARGEST
+        steps[chunk] = largest.clamp(min=1e-20) / LARGEST_WEIGHT
         levels[chunk] = rotated.div_(steps[chunk]).round_().short()
         sums[chunk] = rotated.sum(1)
     scales = steps.flatten() / LARGEST
@@ -129,8 +131,8 @@ class Int8Linear(nn.Module):
 
 
 def can_multiply() -> bool:
-    """Whether this processor has the instructions (VNNI), and this build of torch the private operators."""
-    if not has_vnni():
+    """Whether this processor has the instructions (AVX2), and this build of torch the private operators."""
+    if not has_avx2():
         return False
     # After rotation every value here is the largest, so a product that could overflow does.
     spike = torch.eye(1, BLOCK)

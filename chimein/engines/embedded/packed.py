@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, PreTrainedModel
 
+from chimein.engines.devices import has_avx2, has_vnni
 from chimein.engines.embedded import int8
 from chimein.engines.embedded.forward import Cache, Forward, Step, capacity_for
 
@@ -92,13 +93,9 @@ class PackedForward(Forward):
         replace_attention(model)
         self._in_int8 = int8.is_used_by(model)
         # Other kernels, such as those for Arm, may take much longer over two rows than over one.
-        if self._in_int8 or model.device.type == "cuda":
+        if model.device.type == "cuda" or (self._in_int8 and has_vnni()):
             self.cheap_tokens = 8
-        elif (
-            model.dtype == torch.float32
-            and model.device.type == "cpu"
-            and torch.cpu.get_capabilities().get("avx2")
-        ):
+        elif model.device.type == "cpu" and model.dtype == torch.float32 and has_avx2():
             self.cheap_tokens = 4
 
     def new_cache(self) -> PackedCache:

@@ -43,7 +43,7 @@ def load_weights(model: str, device: str, dtype: str | None) -> PreTrainedModel:
     for setting in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY") if device == "cpu" else ():
         os.environ.setdefault(setting, str(KEPT_KERNELS))
     if dtype == "int8" and not (device == "cpu" and int8.can_multiply()):
-        raise InputError("The dtype int8 needs the device cpu, and an x86 processor with VNNI.")
+        raise InputError("The dtype int8 needs the device cpu, and an x86 processor with AVX2.")
     widen = device == "cpu" and dtype in (None, "float32", "int8")
     # Layers are converted one by one, so that memory never holds a wide copy of them all.
     loaded: Any = AutoModelForCausalLM.from_pretrained(
