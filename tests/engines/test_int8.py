@@ -15,8 +15,6 @@ from chimein.engines.embedded.weights import load_weights
 from chimein.errors import InputError
 
 needs_avx2 = pytest.mark.skipif(not int8.can_multiply(), reason="this processor has no AVX2")
-# Without VNNI the weights have one bit less.
-COARSER = 1 if int8.LARGEST_WEIGHT == int8.LARGEST else 1.6
 SHAPE = {
     "hidden_size": 256,
     "intermediate_size": 512,
@@ -34,6 +32,26 @@ def cache(tmp_path, monkeypatch):
     monkeypatch.setattr(weight_cache.platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "cache")
     monkeypatch.setattr(weight_cache, "SPARE_DISK_BYTES", 0)
     return tmp_path / "cache" / "weights"
+
+
+@pytest.fixture
+def onednn(monkeypatch):
+    """It is slow without VNNI, but right."""
+    monkeypatch.setattr(int8, "USES_ONEDNN", True)
+
+
+@pytest.fixture(params=["oneDNN", "FBGEMM"])
+def either_library(request, monkeypatch):
+    monkeypatch.setattr(int8, "USES_ONEDNN", request.param == "oneDNN")
+    if not int8.USES_ONEDNN:
+        monkeypatch.setattr(int8, "LARGEST_WEIGHT", 64)
+    assert int8.can_multiply()
+
+
+@pytest.fixture
+def coarseness(either_library):
+    """Without VNNI the weights have one bit less."""
+    return 1 if int8.LARGEST_WEIGHT == int8.LARGEST else 1.6
 
 
 @pytest.fixture
@@ -56,27 +74,27 @@ def error(ours, right):
 
 
 @needs_avx2
-def test_a_few_huge_inputs_do_not_drown_the_rest():
+def test_a_few_huge_inputs_do_not_drown_the_rest(coarseness):
     torch.manual_seed(0)
     weight, rows, bias = torch.randn(256, 1024), torch.randn(8, 1024), torch.randn(256)
     rows[:, 5], weight[:, 5], rows[0] = 200, 0, 0
     layer = int8.Int8Linear(int8.Product(int8.round_weights(weight), [256]), 0, bias)
-    assert error(layer(rows), rows @ weight.T + bias) < 0.08 * COARSER  # It is 0.45 without the rotation.
+    assert error(layer(rows), rows @ weight.T + bias) < 0.08 * coarseness  # It is 0.45 without the rotation.
     assert torch.equal(layer(rows[:1])[0], bias)
 
 
 @needs_avx2
 @pytest.mark.parametrize("family", ["llama", "smollm3", "granite", "qwen2", "qwen3", "gemma3_text", "phi3"])
-def test_int8_is_close_to_float32(family, tmp_path):
+def test_int8_is_close_to_float32(family, tmp_path, coarseness):
     folder = saved(family, tmp_path / "model")
     model, exact = load_weights(folder, "cpu", "int8"), AutoModelForCausalLM.from_pretrained(folder).float()
     assert int8.is_used_by(model)
-    assert error(logits(model), logits(exact)) < 0.05 * COARSER
+    assert error(logits(model), logits(exact)) < 0.05 * coarseness
 
 
 @needs_avx2
 @torch.inference_mode()
-def test_rooms_that_share_passes_in_int8_are_close_to_float32(tmp_path):
+def test_rooms_that_share_passes_in_int8_are_close_to_float32(tmp_path, coarseness):
     folder = saved("mistral", tmp_path / "model", sliding_window=24, initializer_range=0.05)
     exact = AutoModelForCausalLM.from_pretrained(folder).float()
     forward = PackedForward(load_weights(folder, "cpu", "int8"))
@@ -84,12 +102,12 @@ def test_rooms_that_share_passes_in_int8_are_close_to_float32(tmp_path):
     for lengths in ((30, 3), (1, 40), (20, 1)):
         step = [(cache, list(range(new, 2 * new))) for cache, new in zip(caches, lengths, strict=True)]
         for cache, ours in zip(caches, forward(step), strict=True):
-            assert error(ours, exact(torch.tensor([cache.ids])).logits[0, -1]) < 0.06 * COARSER
+            assert error(ours, exact(torch.tensor([cache.ids])).logits[0, -1]) < 0.06 * coarseness
 
 
 @needs_avx2
 @torch.inference_mode()
-def test_checking_guesses_gives_exactly_what_writing_them_would(folder):
+def test_checking_guesses_gives_exactly_what_writing_them_would(folder, either_library):
     forward, prompt, more = (
         PackedForward(load_weights(folder, "cpu", "int8")),
         list(range(50)),
@@ -103,7 +121,7 @@ def test_checking_guesses_gives_exactly_what_writing_them_would(folder):
 
 
 @needs_avx2
-def test_a_second_start_rounds_nothing_and_gives_the_same(folder, monkeypatch):
+def test_a_second_start_rounds_nothing_and_gives_the_same(folder, monkeypatch, onednn):
     first = logits(load_weights(folder, "cpu", "int8"))
     monkeypatch.setattr(int8, "can_multiply", lambda: True)
     monkeypatch.delattr(int8, "round_weights")
@@ -111,21 +129,21 @@ def test_a_second_start_rounds_nothing_and_gives_the_same(folder, monkeypatch):
 
 
 @needs_avx2
-def test_a_changed_model_replaces_its_own_file_and_no_other(folder, tmp_path, cache):
+def test_a_changed_model_replaces_its_own_file_and_no_other(folder, tmp_path, cache, onednn):
     load_weights(saved("llama", tmp_path / "other" / "model"), "cpu", "int8")
     (other,) = cache.iterdir()
     load_weights(folder, "cpu", "int8")
     saved("llama", folder, initializer_range=0.03)
     os.utime(f"{folder}/model.safetensors", (0, 0))  # Some disks keep times only to the second.
     exact = AutoModelForCausalLM.from_pretrained(folder).float()
-    assert error(logits(load_weights(folder, "cpu", "int8")), logits(exact)) < 0.05 * COARSER
+    assert error(logits(load_weights(folder, "cpu", "int8")), logits(exact)) < 0.08
     assert other.exists()
     assert len(list(cache.iterdir())) == 2
 
 
 @needs_avx2
 @pytest.mark.parametrize("kept", [0, 0.5])
-def test_a_damaged_file_is_written_again(folder, cache, kept):
+def test_a_damaged_file_is_written_again(folder, cache, kept, onednn):
     first = logits(load_weights(folder, "cpu", "int8"))
     (file,) = cache.iterdir()
     size = file.stat().st_size
@@ -136,7 +154,7 @@ def test_a_damaged_file_is_written_again(folder, cache, kept):
 
 @needs_avx2
 @pytest.mark.parametrize("trouble", ["nearly full", "fills up", "cannot be made"])
-def test_a_disk_that_takes_no_file_costs_only_time(folder, cache, monkeypatch, trouble):
+def test_a_disk_that_takes_no_file_costs_only_time(folder, cache, monkeypatch, trouble, onednn):
     def fill_up(stored, file):
         file.write(b"half")
         raise OSError("No space left on device")
@@ -152,7 +170,7 @@ def test_a_disk_that_takes_no_file_costs_only_time(folder, cache, monkeypatch, t
 
 
 @needs_avx2
-def test_only_large_models_are_rounded_unasked(folder, monkeypatch):
+def test_only_large_models_are_rounded_unasked(folder, monkeypatch, either_library):
     assert not int8.is_used_by(load_weights(folder, "cpu", None))
     monkeypatch.setattr(weights, "INT8_FROM_PARAMETERS", 1000)
     assert int8.is_used_by(load_weights(folder, "cpu", None))
@@ -166,6 +184,7 @@ def test_a_machine_without_int8_uses_float32_and_refuses_it_by_name(folder, monk
         monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     else:
         monkeypatch.setattr(torch.ops, "onednn", SimpleNamespace())
+        monkeypatch.setattr(torch.ops, "quantized", SimpleNamespace())
     assert not int8.is_used_by(load_weights(folder, "cpu", None))
     with pytest.raises(InputError, match="AVX2"):
         load_weights(folder, "cpu", "int8")

@@ -2,8 +2,12 @@
 
 Rounding each row to 8 bits as it stands garbles a model, because a few of its values dwarf the rest. So both
 the weights and the inputs are first rotated, which spreads those values out and leaves the product the same.
+
+With VNNI instructions, oneDNN multiplies. Without them it would rearrange the weights for every product, so
+FBGEMM does, which then writes three times as fast.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -18,8 +22,9 @@ FORMAT = 2
 # How many values are mixed together. More spreads a large one further, and costs more arithmetic.
 BLOCK = 64
 LARGEST = 127
+USES_ONEDNN = has_vnni()
 # Without VNNI, the processor adds pairs of products in 16 bits, and larger weights would overflow that.
-LARGEST_WEIGHT = LARGEST if has_vnni() else 64
+LARGEST_WEIGHT = LARGEST if USES_ONEDNN else 64
 # The processor wants its inputs unsigned, so this is added to them.
 MIDDLE = 128
 # The row count that oneDNN lays weights out for. Any other count works too.
@@ -59,7 +64,7 @@ def _rotated(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True, slots=True)
 class Rounded:
-    """A matrix of weights, ready to multiply."""
+    """A matrix of weights as oneDNN multiplies by it. This form can be kept on disk."""
 
     packed: Tensor
     scales: Tensor
@@ -68,8 +73,36 @@ class Rounded:
     memory: Tensor | None = None
     """Keeps alive what `packed` points to, if it does not own that."""
 
+    def times(self, rows: Tensor) -> Tensor:
+        # Going by way of 16 bits is three times as fast as going straight to 8.
+        levels = rows.add_(_SHIFT).short().byte()
+        product: Tensor = torch.ops.onednn.qlinear_pointwise.default(
+            *(levels, 1.0, 0),
+            *(self.packed, self.scales, _zeros(len(self.scales)), self.offsets),
+            *(1.0, 0, torch.float32, "none", [], ""),
+        )
+        return product
 
-def round_weights(weight: Tensor) -> Rounded:
+
+class RoundedForFbgemm:
+    """FBGEMM does not give out its form of the weights, so this is made again at each start."""
+
+    def __init__(self, levels: Tensor, scales: Tensor) -> None:
+        weight = torch._make_per_channel_quantized_tensor(levels, scales.double(), _zeros(len(scales)), 0)
+        self._packed = torch.ops.quantized.linear_prepack(weight, None)
+
+    def times(self, rows: Tensor) -> Tensor:
+        multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+        product: Tensor = multiply(rows, 1.0, MIDDLE, self._packed)
+        return product
+
+
+@cache
+def _zeros(count: int) -> Tensor:
+    return torch.zeros(count, dtype=torch.int64)
+
+
+def round_weights(weight: Tensor) -> Rounded | RoundedForFbgemm:
     levels, steps = torch.empty(weight.shape, dtype=torch.int8), torch.empty(len(weight), 1)
     sums = torch.empty(len(weight))
     for start in range(0, len(weight), CHUNK_ROWS):
@@ -79,6 +112,8 @@ def round_weights(weight: Tensor) -> Rounded:
         levels[chunk] = rotated.div_(steps[chunk]).round_().short()
         sums[chunk] = rotated.sum(1)
     scales = steps.flatten() / LARGEST
+    if not USES_ONEDNN:
+        return RoundedForFbgemm(levels, scales)
     packed = torch.ops.onednn.qlinear_prepack(levels, [TYPICAL_ROWS, weight.shape[1]])
     return Rounded(packed, scales, -MIDDLE * sums * scales)
 
@@ -89,9 +124,8 @@ class Product:
     Each row of the input has a scale of its own, so a row's result does not depend on the others.
     """
 
-    def __init__(self, weights: Rounded, widths: Sequence[int]) -> None:
+    def __init__(self, weights: Rounded | RoundedForFbgemm, widths: Sequence[int]) -> None:
         self._weights, self._widths = weights, widths
-        self._zero_points = torch.zeros(len(weights.scales), dtype=torch.int64)
         self._rows: Tensor | None = None
         self._unclaimed: dict[int, Tensor] = {}
 
@@ -107,15 +141,7 @@ class Product:
 
     def _multiply(self, rows: Tensor) -> Tensor:
         rotated, largest = _rotated(rows)
-        # Going by way of 16 bits is three times as fast as going straight to 8.
-        levels = rotated.mul_(_LARGEST / largest).add_(_SHIFT).short().byte()
-        weights = self._weights
-        product: Tensor = torch.ops.onednn.qlinear_pointwise.default(
-            *(levels, 1.0, 0),
-            *(weights.packed, weights.scales, self._zero_points, weights.offsets),
-            *(1.0, 0, torch.float32, "none", [], ""),
-        )
-        return product.mul_(largest)
+        return self._weights.times(rotated.mul_(_LARGEST / largest)).mul_(largest)
 
 
 class Int8Linear(nn.Module):
@@ -137,7 +163,8 @@ def can_multiply() -> bool:
     # After rotation every value here is the largest, so a product that could overflow does.
     spike = torch.eye(1, BLOCK)
     try:
-        return abs(Product(round_weights(spike), [1]).part(0, spike).item() - 1) < 0.01
+        with warnings.catch_warnings(action="ignore"):  # torch says, once, that FBGEMM's input is deprecated.
+            return abs(Product(round_weights(spike), [1]).part(0, spike).item() - 1) < 0.01
     except AttributeError, RuntimeError, TypeError:
         return False
 
