@@ -1,6 +1,7 @@
 """A delegate gets one question and no conversation, so a follow-up such as "and 102?" is spelled out."""
 
 import re
+from typing import NamedTuple
 
 from chimein.agents import asking
 from chimein.agents.keywords import stems
@@ -14,6 +15,12 @@ _GOES_ON = re.compile(
     r"(?:(?:and |ok )?(?:what|how) about|and|or|n|&)(?: (?!wh|how)\S+){1,3}$", re.IGNORECASE
 )
 _NUMBER = re.compile(r"\d+")
+
+
+class SpelledOut(NamedTuple):
+    text: str
+    asked_before: str | None = None
+    """For a fragment, the delegate that had the question which it varies."""
 
 
 def earlier_lines(question: Question, *, with_chat: bool) -> list[tuple[str, str]]:
@@ -39,24 +46,24 @@ def repeats_question(question: Question) -> bool:
     return _GOES_ON.match(text) is not None or (len(text.split()) <= 2 and text.endswith("?"))
 
 
-async def standing_alone(engine: Engine, question: Question) -> str:
+async def standing_alone(engine: Engine, question: Question) -> SpelledOut:
     """The question with what it refers to filled in. Otherwise it stays in the asker's own words."""
     text, before = question.text, question.exchange
     if before and repeats_question(question):
-        return await _asked_again(engine, before.question, text)
+        return SpelledOut(await _asked_again(engine, before.question, text), before.delegate)
     earlier = earlier_lines(question, with_chat=not question.is_follow_up) if question.leans else []
     context = " ".join(line for _, line in earlier)
     if not earlier or not ((before and before.delegate) or await _may_suit_a_delegate(question, context)):
-        return text
+        return SpelledOut(text)
     lines = asking.transcript([*earlier, (question.asker, text)])
     written = await asking.STAND_ALONE.write(engine, lines, max_tokens=60)
     if (stems(written) - stems(text)) & stems(context) and _is_faithful(written, text, context):
-        return written
+        return SpelledOut(written)
     # The model could not make a sentence of it, so a short one is a fragment: "sunday any better?"
     is_fragment = len(text.split()) <= 4 and not stems(text) <= stems(written)
     if before and before.delegate and question.is_follow_up and is_fragment:
-        return await _asked_again(engine, before.question, text)
-    return text
+        return SpelledOut(await _asked_again(engine, before.question, text), before.delegate)
+    return SpelledOut(text)
 
 
 async def _asked_again(engine: Engine, earlier: str, fragment: str) -> str:

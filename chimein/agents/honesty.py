@@ -15,7 +15,7 @@ from chimein.prompts.escaping import clip, quote
 CANNOT_ACT = "[You are not able to do what the next line asks, and must say so.]"
 MAY_NOT_KNOW = "[You cannot look things up. If the chat does not answer the next line, you do not know.]"
 ONLY_THE_CHAT = "[Answer the next line from the chat alone. Do not guess.]"
-CAN_DO = "[You can write what the next line asks for, so write it now.]"
+CAN_DO = "[You can handle the next line yourself, so do it now.]"
 MAY_BE_BEYOND = "[If the next line needs private facts or an action, you cannot help with it.]"
 
 RECENT_EXCHANGES = 6
@@ -48,6 +48,14 @@ def caution_for(kinds: Mapping[str, float], found: InChat, question: str) -> Cau
 
     `kinds` has the probability of each kind of request.
     """
+    caution = _for_likeliest(kinds, found, question)
+    # Even an outside chance of an action is worth a check, since a false "I've ordered it" does real harm.
+    if caution.check is None and kinds.get("action", 0.0) > 0.1:
+        return replace(caution, check="action")
+    return caution
+
+
+def _for_likeliest(kinds: Mapping[str, float], found: InChat, question: str) -> Caution:
     acts, looks_up, general = (kinds.get(kind, 0.0) for kind in ("action", "lookup", "general"))
     if acts > 0.4:
         return Caution(CANNOT_ACT if acts > 0.7 else MAY_BE_BEYOND, "action")

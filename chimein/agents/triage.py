@@ -13,7 +13,7 @@ import anyio
 from chimein.agents import asking, in_chat
 from chimein.agents.agent import Agent
 from chimein.agents.choosing import UNRELATED, Evidence, choose
-from chimein.agents.follow_ups import earlier_lines, repeats_question, standing_alone, was_invited
+from chimein.agents.follow_ups import SpelledOut, earlier_lines, repeats_question, standing_alone, was_invited
 from chimein.agents.honesty import Caution, caution_for
 from chimein.agents.in_chat import InChat
 from chimein.agents.keywords import PLAIN_QUESTION, is_question, keywords, sharing_most
@@ -39,7 +39,10 @@ CLEARLY_GENERAL = 0.9
 
 # Small models take "does anyone know..." for small talk, whatever follows it.
 _TO_THE_ROOM = re.compile(
-    r"^(?:\w+ )?(?:any|some)(?:one|body|1) (?:here )?(?:know|remember|tell me) ", re.IGNORECASE
+    r"^(?:\w+ )?{0} |,? (?:does |can )?{0}\W*$".format(
+        "(?:any|some)(?:one|body|1) (?:here )?(?:know|remember|tell me)"
+    ),
+    re.IGNORECASE,
 )
 
 _HOW_TO = re.compile(r"(?:how|where) (?:do|can|should) (?:i|we) ", re.IGNORECASE)
@@ -79,12 +82,11 @@ async def plan(engine: Engine, question: Question, *, unasked: bool = False) -> 
         return Plan(before.delegate, question.text)
     if not unasked and await in_chat.in_last_answer(engine, question):
         return Plan(caution=Caution(check="figures"))
-    whole = question.text if unasked else await standing_alone(engine, question)
+    whole, same = SpelledOut(question.text) if unasked else await standing_alone(engine, question)
     text = _TO_THE_ROOM.sub("", whole, count=1) or whole
     match = await match_delegates(agent, text, in_chat.lines_for(question))
     said = max((score for line, score in match.chat.items() if line in question.statements), default=0.0)
     # A fragment goes where its question went, unless it names another delegate's subject: "and the weather?"
-    same = before.delegate if before and not unasked and repeats_question(question) else None
     if same and same in match.scores and max(match.scores.values()) < match.scores[same] + 2 * CLEAR_LEAD:
         return Plan(same, whole)
     if unasked and max(match.scores.values()) < NO_MATCH:

@@ -48,6 +48,7 @@ class Reading(NamedTuple):
     opens: Tags  # The classes of the first word after any names and lead-ins.
     has: Tags
     asks: bool
+    asks_later: bool  # It tells first, and asks with no question mark: "it never came, where is it".
     closes: bool  # Nothing but thanks or a dismissal.
     size: int
     in_doubt: (
@@ -89,6 +90,7 @@ def read(text: str, names: Mapping[str, str]) -> Reading:
         opens=opens,
         has=has,
         asks=asks,
+        asks_later=not asks and _asks_later(message, has),
         closes=not has.isdisjoint(_CLOSING) and _closes(unnamed),
         size=len(split),
         in_doubt=in_doubt,
@@ -110,17 +112,21 @@ def with_name(text: str, names: Sequence[str], name: str) -> str:
     return _patterns(tuple(names))[0].sub(name, text)
 
 
-def without_names(text: str, names: Sequence[str]) -> str:
-    """A message without its one call to the agent. The name may well be a word of the request too."""
-    _, opening, closing = _patterns(tuple(names))
+def without_names(text: str, names: Sequence[str], *, is_call: bool = False) -> str:
+    """A message without its one call to the agent. The name may well be a word of the request too, so with
+    no comma before it, it is only taken off the end if it `is_call`."""
+    anywhere, opening, closing, bare_closing = _patterns(tuple(names))
     if (rest := opening.sub("", text, count=1)) == text:
-        rest = text[:-_ENDING] + closing.sub(r"\1", text[-_ENDING:])
+        ending = text[-_ENDING:]
+        is_only_call = is_call and len(anywhere.findall(ending)) == 1
+        rest = text[:-_ENDING] + (bare_closing if is_only_call else closing).sub(r"\1", ending)
     return rest.strip() or text
 
 
 @lru_cache(maxsize=256)
 def _patterns(names: tuple[str, ...]) -> tuple[re.Pattern[str], ...]:
-    """Any of the names, however its parts are joined; the same opening a line; and the same closing one."""
+    """Any of the names, however its parts are joined; the same opening a line; and the same closing one,
+    with a comma or an @ before it, and with or without."""
     spellings = []
     for name in names:
         parts = re.findall(r"[^\W_]+", name)
@@ -130,7 +136,8 @@ def _patterns(names: tuple[str, ...]) -> tuple[re.Pattern[str], ...]:
     either = rf"(?<![a-z0-9])(?:{'|'.join(sorted(spellings, key=len, reverse=True))})(?![a-z0-9])"
     opening = rf"^\s*+(?:(?:hey|hi|ok|okay|yo|so|and)[,\s]++)?@?{either}(?!['’])[\s,:;!.、，>–—-]*+"
     closing = rf"(?:,\s?@?|\s@){either}([?!.]*+)\s*+$"
-    return tuple(re.compile(pattern, re.IGNORECASE) for pattern in (either, opening, closing))
+    bare_closing = rf"(?:,\s?|\s)@?{either}([?!.]*+)\s*+$"
+    return tuple(re.compile(pattern, re.IGNORECASE) for pattern in (either, opening, closing, bare_closing))
 
 
 def _opening_use(message: Tagged, meant: Mapping[str, str], has: Tags) -> tuple[Use, bool] | None:
@@ -240,6 +247,18 @@ def _begins_asking(tags: list[Tags], index: int) -> bool:
     if "aux" in tags[index]:
         return not tags[index + 1].isdisjoint(_PRONOUN)
     return not tags[index].isdisjoint(_ASKING) and "after" not in tags[index]
+
+
+def _asks_later(message: Tagged, has: Tags) -> bool:
+    if "wonders" in has and "wh" in has:
+        return True
+    tags = message.tags
+    starts = (index for index in range(2, len(tags) - 1) if "pause" in tags[index - 1])
+    # "..., which is annoying" goes on telling.
+    return any(
+        _begins_asking(tags, index) and "request" not in tags[index] and message.words[index] != "which"
+        for index in starts
+    )
 
 
 def _leading_use(message: Tagged, following: int, has: Tags) -> Use:

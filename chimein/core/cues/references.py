@@ -27,7 +27,8 @@ def question_in(
 ) -> Question:
     """`texts` are the asker's messages, from the one at `seq` on."""
     names = (agent.name, *agent.aliases)
-    words = "\n".join([without_names(text, names) for text in texts])
+    first = without_names(texts[0], names, is_call=cue.is_named_in_group)
+    words = "\n".join([first, *(without_names(text, names) for text in texts[1:])])
     lines = _lines_before(state, agent, seq)
     names_person = _names_any(words, {line.partition(": ")[0] for line in lines.values()})
     if not agent.delegates and cue.direct and not cue.call_in_doubt:  # There is nothing to judge or route.

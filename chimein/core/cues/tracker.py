@@ -45,6 +45,8 @@ class Cue:
     """Whether it may need the lines before it to be understood: "and tomorrow?", "how long is it"."""
     asks: bool = False
     """Whether it has the form of a question or a request."""
+    is_named_in_group: bool = False
+    """Whether it calls the agent, or may, where a call is needed."""
     is_remark: bool = False
     """Whether it has no word that asks, requests or adds."""
 
@@ -162,7 +164,9 @@ class Cues:
             "open_question": is_open,
             "leans": leans,
             "asks": reading.asks,
-            "is_remark": not reading.asks and reading.has.isdisjoint({"wh", "request", "more"}),
+            "is_named_in_group": reading.agent >= Use.UNCLEAR and not alone,
+            "is_remark": not (reading.asks or reading.asks_later)
+            and reading.has.isdisjoint({"wh", "request", "more"}),
         }
         return Observation(described, ruling, unasked, traits)
 
@@ -218,7 +222,7 @@ class Cues:
         if "anyone" in reading.has:
             return reading.size > 2
         is_personal = not reading.has.isdisjoint({"you", "group"}) or self._was_just_called(speaker, 2)
-        return reading.asks and "request" not in reading.opens and not is_personal
+        return (reading.asks_later or (reading.asks and "request" not in reading.opens)) and not is_personal
 
     def _is_awaited(self) -> bool:
         """Whether the agent would now be answering a call, or the person whom it last answered."""
