@@ -282,3 +282,22 @@ async def test_a_yes_may_repeat_the_verb_in_the_delegates_name(open_room):
     )
     async with open_room(Plain(which="send_text", kind="action"), Agent("Ada", delegates=[sender])) as room:
         assert said(await play(room, "sam: text lee that I am late", "sam: yes send"))[-1] == "It is sent."
+
+
+@pytest.mark.parametrize(
+    ("request_", "reply", "runs"),
+    [
+        ("give kim a day's mute", "yeah mute her", True),
+        ("give kim a day's mute", "yes put it through", True),
+        ("give kim a day's mute", "yep thats the one, go ahead", True),
+        ("give kim a day's mute", "yes ban her", False),
+        ("give kim a day's mute", "dont mute her", False),
+        ("give kim a day's mute", "yes send it tomorrow", False),
+        ("give kim a mute and a ban", "yes mute her", False),
+        ("give kim a warning, not a mute", "yes mute her", False),
+    ],
+)
+async def test_a_yes_may_say_the_request_again_but_not_part_of_it(open_room, request_, reply, runs):
+    mod = Delegate(lambda _: "It is done.", name="mod", description="Mutes or bans.", side_effects=True)
+    async with open_room(Plain(which="mod", kind="action"), Agent("Ada", delegates=[mod])) as room:
+        assert ("It is done." in said(await play(room, f"sam: {request_}", f"sam: {reply}"))) == runs

@@ -17,6 +17,8 @@ from chimein.core.state import State, person_of
 MAX_CHARACTERS = 300
 _LONGEST_PHRASE = 6
 _YES = {"yes", "ok", "go", "confirm"}
+_PRONOUNS = ("it", "that", "him", "her", "them")
+_SEVERAL_PARTS = frozenset({"and", "then", "or", "but", "not", "dont", "without", "sign"})
 _EMOJI = str.maketrans(dict.fromkeys("👍✅", " ok ") | dict.fromkeys("👎❌🛑✋", " no "))
 # Any other sign may change the meaning, as the strokes in ~~yes~~ do. Skin tones and smiles do not.
 _OTHER_SIGN = re.compile(r"""[^\w\s.,!?:;'’"“”()@—–。、，！？¡¿؟،\ufe0f\U0001f3fb-\U0001f3ff🙂😊🙏-]""")
@@ -134,6 +136,9 @@ def _kinds(text: str, request: ApprovalRequest) -> list[str]:
     words, action = _words(text.translate(_EMOJI)), _words(request.action)
     name = tuple(_words(request.to))
     repeats = dict.fromkeys([tuple(action), tuple(action[:1]), name, name[:1]], "action")
+    # "Yes, mute him" repeats "give him a mute", but picks out one half of "mute and ban him".
+    if _SEVERAL_PARTS.isdisjoint(action):
+        repeats |= {(word, pronoun): "action" for word in {*action} & {*words} for pronoun in _PRONOUNS}
     kinds: list[str] = []
     start = 0
     while start < len(words):
