@@ -12,6 +12,8 @@ MAX_READ_OUT = 400
 # Given several people's lines in one message, a small model writes the next line of the chat, as one of them.
 # So for one turn the agent says this between the chat and the question, which is then clearly for it.
 HAS_READ = "I have read that. What would you like from me?"
+# The model may then open its own reply with the same words.
+_COPIED_OPENING = HAS_READ.partition(".")[0] + ". "
 # Nothing longer is a speaker's label or a stage direction, so no more than this is ever held back for one.
 _LONGEST_LABEL = 60
 
@@ -106,7 +108,8 @@ class Tidier:
         said = [_gist(text) for text in echoes if len(text) < 1000 and len(text.split()) > 2]
         bare = {text.removeprefix(call) for text in said for call in calls}
         self._unwanted = {call + text: "it would only echo the question" for text in bare for call in calls}
-        repeats = [text for text in (*repeats, HAS_READ) if len(text) < 4000]
+        fillers = HAS_READ, _COPIED_OPENING, HAS_READ.removeprefix(_COPIED_OPENING)
+        repeats = [text for text in (*repeats, *fillers) if len(text) < 4000]
         self._unwanted |= dict.fromkeys(map(_gist, repeats), "it would only repeat itself")
         self._rest = ""
         """What has come in since the last piece that is known not to open with a label."""
@@ -131,6 +134,9 @@ class Tidier:
             head = self._rest[:_LONGEST_LABEL]
             if not final and self._may_become_label(head):
                 return False
+            if not self._kept and head.lstrip().startswith(_COPIED_OPENING):
+                self._rest = self._rest.lstrip().removeprefix(_COPIED_OPENING)
+                return True
             if _RUNTIME_LINE.match(head.lstrip()):
                 if not final and "]" not in self._rest:
                     return False
@@ -155,6 +161,8 @@ class Tidier:
             return False
         start = head.lstrip().lstrip("*_<[").casefold()
         is_bracket = head.lstrip().startswith("[") and "]" not in head
+        if not self._kept and len(start) < len(_COPIED_OPENING) and _COPIED_OPENING.startswith(head.lstrip()):
+            return True
         return is_bracket or any(
             f"{name}:".startswith(start.replace("*", "").rstrip(">]")) for name in self._labels
         )

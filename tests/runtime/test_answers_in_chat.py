@@ -203,3 +203,13 @@ async def test_a_remark_needs_more_evidence_than_a_request_to_be_a_follow_up(ope
 async def test_a_name_late_in_a_question_calls(open_room, name, line):
     async with open_room(Plain("Ten.", **{"is": "request"}), Agent(name), group=True) as room:
         assert said(await play(room, "lee: morning", f"sam: {line}")) == ["Ten."]
+
+
+@pytest.mark.parametrize("chunk", [1, 3, 100])
+@pytest.mark.parametrize(
+    ("written", "heard"),
+    [("I have read that. It is Lisbon.", "It is Lisbon."), ("I have read that book.",) * 2],
+)
+async def test_the_prompts_filler_does_not_open_a_reply(open_room, chunk, written, heard):
+    async with open_room(Plain(written, chunk=chunk), Agent("Ada"), group=True) as room:
+        assert said(await play(room, "lee: morning", "sam: ada capital of portugal?")) == [heard]
