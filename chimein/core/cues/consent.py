@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from chimein.core.cues.address import with_name
 from chimein.core.cues.tracker import Cue, Cues
-from chimein.core.cues.words import QUESTION_MARKS, is_mark, split
+from chimein.core.cues.words import QUESTION_MARKS, is_mark, split, tag
 from chimein.core.events import ApprovalRequest, Message, Response, Speech, person
 from chimein.core.state import State, person_of
 
@@ -18,7 +18,9 @@ MAX_CHARACTERS = 300
 _LONGEST_PHRASE = 6
 _YES = {"yes", "ok", "go", "confirm"}
 _PRONOUNS = ("it", "that", "him", "her", "them")
-_SEVERAL_PARTS = frozenset({"and", "then", "or", "but", "not", "dont", "without", "sign"})
+_JOINS_PARTS = frozenset({"and", "then", "or", "but", "also", "plus", "not", "dont", "without", "sign"})
+# What each kind of verb in a reply amounts to, if the request has only one part.
+_VERBS = {"repeat": "action", "carry_out": "filler", "dispatch": "go"}
 _EMOJI = str.maketrans(dict.fromkeys("👍✅", " ok ") | dict.fromkeys("👎❌🛑✋", " no "))
 # Any other sign may change the meaning, as the strokes in ~~yes~~ do. Skin tones and smiles do not.
 _OTHER_SIGN = re.compile(r"""[^\w\s.,!?:;'’"“”()@—–。、，！？¡¿؟،\ufe0f\U0001f3fb-\U0001f3ff🙂😊🙏-]""")
@@ -118,12 +120,12 @@ def _answers_other_question(line: Speech, request: ApprovalRequest, who: str) ->
 
 def _meaning(kinds: list[str], *, asks: bool) -> Consent | None:
     present = set(kinds) - {"filler", "action"}
-    opening = next((kind for kind in kinds if kind not in ("filler", "action", "ok")), None)
+    opening = next((kind for kind in kinds if kind not in ("filler", "action", "part", "ok")), None)
     if present & {"no", "stop"} and "other" not in present:
         return Consent.NO
     if present and present <= _YES:
         return Consent.UNSURE if asks else Consent.YES
-    is_refusal = (opening == "no" and not asks) or (opening == "stop" and "action" in kinds)
+    is_refusal = (opening == "no" and not asks) or (opening == "stop" and bool({"action", "part"} & {*kinds}))
     if is_refusal or (opening == "but" and present & _YES):
         return Consent.CHANGED
     if opening in _YES:
@@ -132,13 +134,14 @@ def _meaning(kinds: list[str], *, asks: bool) -> Consent | None:
 
 
 def _kinds(text: str, request: ApprovalRequest) -> list[str]:
-    """The kind of each word or phrase. Repeating the action, or its verb, adds no condition to a yes."""
+    """The kind of each word or phrase. Repeating the action adds no condition to a yes. Nor does a verb,
+    unless it may pick out a part: "yes, mute him" is only half of "mute and ban him"."""
     words, action = _words(text.translate(_EMOJI)), _words(request.action)
     name = tuple(_words(request.to))
-    repeats = dict.fromkeys([tuple(action), tuple(action[:1]), name, name[:1]], "action")
-    # "Yes, mute him" repeats "give him a mute", but picks out one half of "mute and ban him".
-    if _SEVERAL_PARTS.isdisjoint(action):
-        repeats |= {(word, pronoun): "action" for word in {*action} & {*words} for pronoun in _PRONOUNS}
+    with_pronouns = [(word, pronoun) for word in {*action} & {*words} for pronoun in _PRONOUNS]
+    repeats = dict.fromkeys([tuple(action[:1]), name, name[:1], *with_pronouns], "repeat")
+    repeats[tuple(action)] = "action"
+    verbs = dict.fromkeys(_VERBS, "part") if _has_several_parts(request.action) else _VERBS
     kinds: list[str] = []
     start = 0
     while start < len(words):
@@ -148,9 +151,15 @@ def _kinds(text: str, request: ApprovalRequest) -> list[str]:
             phrase = tuple(words[start : start + size])
             if kind := (None if is_verb else _listed().get(phrase)) or repeats.get(phrase):
                 break
-        kinds.append(kind or "other")
+        kinds.append(verbs.get(kind, kind) if kind else "other")
         start += len(phrase)
     return kinds
+
+
+def _has_several_parts(action: str) -> bool:
+    clauses = [tag(split(clause)).tags for clause in re.split(r"[,;.\n]\s", action)]
+    requests = sum(any("request" in tags for tags in clause) for clause in clauses)
+    return requests > 1 or not _JOINS_PARTS.isdisjoint(_words(action))
 
 
 def _words(text: str) -> list[str]:
