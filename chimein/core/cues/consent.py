@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from itertools import takewhile
 
-from chimein.core.cues.address import with_name
+from chimein.core.cues.naming import with_name
 from chimein.core.cues.tracker import Cue, Cues
 from chimein.core.cues.words import QUESTION_MARKS, is_mark, split, tag
 from chimein.core.events import ApprovalRequest, Message, Response, Speech, person

@@ -6,7 +6,7 @@ from itertools import islice
 
 from chimein.agents.agent import Agent
 from chimein.agents.question import Exchange, Question
-from chimein.core.cues.address import with_name, without_names
+from chimein.core.cues.naming import with_name, without_names
 from chimein.core.cues.tracker import Cue
 from chimein.core.cues.words import split
 from chimein.core.events import ApprovalRequest, Delegation, Message, Response, Result, Speech, person

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from chimein.core.cues import features, words
-from chimein.core.cues.address import AGENT, STRANGER, Reading, Use, outline, read, with_name
+from chimein.core.cues.address import AGENT, STRANGER, Reading, Use, outline, read
 from chimein.core.cues.features import REASONS_FOR_SILENCE, REASONS_TO_SPEAK, WINDOW, Past, PastLine
+from chimein.core.cues.naming import with_name
 from chimein.core.cues.weights import Weights, shipped_weights
 
 # Where a rule applies, the probability stays at least this far on the rule's side.
