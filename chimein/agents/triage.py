@@ -39,7 +39,7 @@ CLEARLY_GENERAL = 0.9
 
 # Small models take "does anyone know..." for small talk, whatever follows it.
 _TO_THE_ROOM = re.compile(
-    r"^(?:\w+ )?{0} |,? (?:does |can )?{0}\W*$".format(
+    r"^(?:\w+ )?{0} |,? (?:does |can )?{0}(?: offhand| here| pls| please)?\W*$".format(
         "(?:any|some)(?:one|body|1) (?:here )?(?:know|remember|tell me)"
     ),
     re.IGNORECASE,

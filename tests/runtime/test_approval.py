@@ -301,6 +301,7 @@ async def test_a_yes_may_repeat_the_verb_in_the_delegates_name(open_room):
         ("book a room and send invites", "yes send it", False),
         ("reserve a room and send invites", "yes book it", False),
         ("book a room, send invites", "yes book it", False),
+        ("get milk and some eggs", "yes place the order", True),
         ("book a room", "yes book it", True),
         ("give kim a warning, not a mute", "yes mute her", False),
     ],

@@ -28,6 +28,7 @@ def ada(asked):
     [
         ("the parcel never came, where is order 88", True),
         ("the parcel never came. any idea what happened to order 88", True),
+        ("keep missing the parcel van, where is order 88", True),
         ("a customer is asking when order 88 will be delivered", True),
         ("the parcel for order 88 never came, which is annoying", False),
         ("the parcel never came, where did you send order 88", False),

@@ -47,7 +47,7 @@ class Reading(NamedTuple):
     opens: Tags  # The classes of the first word after any names and lead-ins.
     has: Tags
     asks: bool
-    asks_later: bool  # It tells first, and asks with no question mark: "it never came, where is it".
+    asks_later: bool  # A later clause asks, even with no question mark: "it never came, where is it".
     closes: bool  # Nothing but thanks or a dismissal.
     size: int
     in_doubt: (
@@ -89,7 +89,7 @@ def read(text: str, names: Mapping[str, str]) -> Reading:
         opens=opens,
         has=has,
         asks=asks,
-        asks_later=not asks and _asks_later(message, has),
+        asks_later=_asks_later(message, has),
         closes=not has.isdisjoint(_CLOSING) and _closes(unnamed),
         size=len(split),
         in_doubt=in_doubt,

@@ -17,7 +17,10 @@ from chimein.core.state import State, person_of
 MAX_CHARACTERS = 300
 _LONGEST_PHRASE = 6
 _YES = {"yes", "ok", "go", "confirm"}
-_PRONOUNS = ("it", "that", "him", "her", "them")
+_PRONOUNS = ("it", "that", "them")
+_ONE_PERSON = ("him", "her")
+# "Milk and some eggs" lists things for one verb, and so is one part.
+_AND_A_THING = re.compile(r"\band (?:an?|some|\d+) ", re.IGNORECASE)
 _JOINS_PARTS = frozenset({"and", "then", "or", "but", "also", "plus", "not", "dont", "without", "sign"})
 # What each kind of verb in a reply amounts to, if the request has only one part.
 _VERBS = {"repeat": "action", "carry_out": "filler", "dispatch": "go"}
@@ -138,7 +141,8 @@ def _kinds(text: str, request: ApprovalRequest) -> list[str]:
     unless it may pick out a part: "yes, mute him" is only half of "mute and ban him"."""
     words, action = _words(text.translate(_EMOJI)), _words(request.action)
     name = tuple(_words(request.to))
-    with_pronouns = [(word, pronoun) for word in {*action} & {*words} for pronoun in _PRONOUNS]
+    pronouns = _PRONOUNS if "and" in action else _PRONOUNS + _ONE_PERSON
+    with_pronouns = [(word, pronoun) for word in {*action} & {*words} for pronoun in pronouns]
     repeats = dict.fromkeys([tuple(action[:1]), name, name[:1], *with_pronouns], "repeat")
     repeats[tuple(action)] = "action"
     verbs = dict.fromkeys(_VERBS, "part") if _has_several_parts(request.action) else _VERBS
@@ -159,7 +163,7 @@ def _kinds(text: str, request: ApprovalRequest) -> list[str]:
 def _has_several_parts(action: str) -> bool:
     clauses = [tag(split(clause)).tags for clause in re.split(r"[,;.\n]\s", action)]
     requests = sum(any("request" in tags for tags in clause) for clause in clauses)
-    return requests > 1 or not _JOINS_PARTS.isdisjoint(_words(action))
+    return requests > 1 or not _JOINS_PARTS.isdisjoint(_words(_AND_A_THING.sub(" ", action)))
 
 
 def _words(text: str) -> list[str]:
