@@ -1,7 +1,8 @@
 """Rooms on one vLLM server, beside JoyVL's loop and a streaming chat call.
 
-Start a server with prefix caching, and put its /v1 base in CHIMEIN_VLLM_URL. The peers are given our
-decisions, and write as many tokens as we did, so that neither side gains from what the model happens to say.
+Start a server with prefix caching and a context of 8,192 tokens or more, which JoyVL's prompts need. Put its
+/v1 base in CHIMEIN_VLLM_URL. The peers are given our decisions, and write as many tokens as we did, so that
+neither side gains from what the model happens to say.
 """
 
 import os
