@@ -71,8 +71,8 @@ class _Refusal(asyncio.Protocol):
         if self._answered:
             return
         self._answered = True
-        is_health = data.startswith(b"GET /health")
-        reply = JSONResponse({"status": STATUS}, 503) if is_health else refuse(HTTPException(429, CAUSE))
+        health = JSONResponse({"status": STATUS, "detail": CAUSE}, 503)
+        reply = health if data.startswith(b"GET /health") else refuse(HTTPException(429, CAUSE))
         status = f"HTTP/1.1 {reply.status_code} {HTTPStatus(reply.status_code).phrase}".encode()
         headers = [b": ".join(header) for header in reply.raw_headers]
         self._transport.write(b"\r\n".join([status, *headers, b"connection: close", b"", reply.body]))

@@ -17,6 +17,7 @@ from websockets.sync.client import connect
 
 from chimein import Agent, Runtime, ScriptedEngine
 from chimein.errors import EngineError
+from chimein.server import handles
 
 pytestmark = pytest.mark.anyio
 
@@ -116,10 +117,16 @@ def test_too_many_sockets_for_the_file_limit_get_429_and_a_log_line(
         try:
             url = httpx2.URL(process.stderr.readline().split()[-1])
             with ExitStack() as held:
-                with pytest.raises(InvalidStatus, match="429"):  # noqa: PT012
-                    for _ in range(128):
-                        held.enter_context(connect(f"ws://{url.host}:{url.port}/v1/rooms/den/ws", proxy=None))
-                assert httpx2.get(url.join("/health"), trust_env=False).json() == {"status": "out_of_files"}
+                # A file that the server had open for a moment may leave room again after a refusal.
+                for _ in range(5):
+                    with pytest.raises(InvalidStatus, match="429"):  # noqa: PT012
+                        for _ in range(128):
+                            held.enter_context(
+                                connect(f"ws://{url.host}:{url.port}/v1/rooms/den/ws", proxy=None)
+                            )
+                    if not (reply := httpx2.get(url.join("/health"), trust_env=False)).is_success:
+                        break
+                assert reply.json() == {"status": "out_of_files", "detail": handles.CAUSE}
                 for _ in range(12):  # Connections that say nothing must not use up the rest.
                     silent = held.enter_context(socket.create_connection((url.host, url.port), timeout=10))
                 assert silent.recv(100).startswith(b"HTTP/1.1 429")
