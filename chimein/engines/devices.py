@@ -59,6 +59,10 @@ def has_avx2() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx2"))
 
 
+def has_avx512() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bw"))
+
+
 def has_vnni() -> bool:
     """Whether the processor has the instructions that multiply fastest in int8."""
     capabilities = torch.cpu.get_capabilities()

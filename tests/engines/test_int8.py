@@ -34,22 +34,14 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache" / "weights"
 
 
-@pytest.fixture
-def onednn(monkeypatch):
-    """It is slow without VNNI, but right."""
-    monkeypatch.setattr(int8, "USES_ONEDNN", True)
-
-
-@pytest.fixture(params=["oneDNN", "FBGEMM"])
-def either_library(request, monkeypatch):
-    monkeypatch.setattr(int8, "USES_ONEDNN", request.param == "oneDNN")
-    if not int8.USES_ONEDNN:
-        monkeypatch.setattr(int8, "LARGEST_WEIGHT", 64)
+@pytest.fixture(params=["product", "convolution"])
+def either_form(request, monkeypatch):
+    monkeypatch.setattr(int8, "BY_CONVOLUTION", request.param == "convolution")
     assert int8.can_multiply()
 
 
 @pytest.fixture
-def coarseness(either_library):
+def coarseness(either_form):
     """Without VNNI the weights have one bit less."""
     return 1 if int8.LARGEST_WEIGHT == int8.LARGEST else 1.6
 
@@ -107,7 +99,7 @@ def test_rooms_that_share_passes_in_int8_are_close_to_float32(tmp_path, coarsene
 
 @needs_avx2
 @torch.inference_mode()
-def test_checking_guesses_gives_exactly_what_writing_them_would(folder, either_library):
+def test_checking_guesses_gives_exactly_what_writing_them_would(folder, either_form):
     forward, prompt, more = (
         PackedForward(load_weights(folder, "cpu", "int8")),
         list(range(50)),
@@ -121,7 +113,7 @@ def test_checking_guesses_gives_exactly_what_writing_them_would(folder, either_l
 
 
 @needs_avx2
-def test_a_second_start_rounds_nothing_and_gives_the_same(folder, monkeypatch, onednn):
+def test_a_second_start_rounds_nothing_and_gives_the_same(folder, monkeypatch, either_form):
     first = logits(load_weights(folder, "cpu", "int8"))
     monkeypatch.setattr(int8, "can_multiply", lambda: True)
     monkeypatch.delattr(int8, "round_weights")
@@ -129,7 +121,7 @@ def test_a_second_start_rounds_nothing_and_gives_the_same(folder, monkeypatch, o
 
 
 @needs_avx2
-def test_a_changed_model_replaces_its_own_file_and_no_other(folder, tmp_path, cache, onednn):
+def test_a_changed_model_replaces_its_own_file_and_no_other(folder, tmp_path, cache):
     load_weights(saved("llama", tmp_path / "other" / "model"), "cpu", "int8")
     (other,) = cache.iterdir()
     load_weights(folder, "cpu", "int8")
@@ -143,7 +135,7 @@ def test_a_changed_model_replaces_its_own_file_and_no_other(folder, tmp_path, ca
 
 @needs_avx2
 @pytest.mark.parametrize("kept", [0, 0.5])
-def test_a_damaged_file_is_written_again(folder, cache, kept, onednn):
+def test_a_damaged_file_is_written_again(folder, cache, kept):
     first = logits(load_weights(folder, "cpu", "int8"))
     (file,) = cache.iterdir()
     size = file.stat().st_size
@@ -154,7 +146,7 @@ def test_a_damaged_file_is_written_again(folder, cache, kept, onednn):
 
 @needs_avx2
 @pytest.mark.parametrize("trouble", ["nearly full", "fills up", "cannot be made"])
-def test_a_disk_that_takes_no_file_costs_only_time(folder, cache, monkeypatch, trouble, onednn):
+def test_a_disk_that_takes_no_file_costs_only_time(folder, cache, monkeypatch, trouble):
     def fill_up(stored, file):
         file.write(b"half")
         raise OSError("No space left on device")
@@ -170,7 +162,7 @@ def test_a_disk_that_takes_no_file_costs_only_time(folder, cache, monkeypatch, t
 
 
 @needs_avx2
-def test_only_large_models_are_rounded_unasked(folder, monkeypatch, either_library):
+def test_only_large_models_are_rounded_unasked(folder, monkeypatch, either_form):
     assert not int8.is_used_by(load_weights(folder, "cpu", None))
     monkeypatch.setattr(weights, "INT8_FROM_PARAMETERS", 1000)
     assert int8.is_used_by(load_weights(folder, "cpu", None))
@@ -184,7 +176,6 @@ def test_a_machine_without_int8_uses_float32_and_refuses_it_by_name(folder, monk
         monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     else:
         monkeypatch.setattr(torch.ops, "onednn", SimpleNamespace())
-        monkeypatch.setattr(torch.ops, "quantized", SimpleNamespace())
     assert not int8.is_used_by(load_weights(folder, "cpu", None))
     with pytest.raises(InputError, match="AVX2"):
         load_weights(folder, "cpu", "int8")

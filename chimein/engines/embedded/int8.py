@@ -2,12 +2,8 @@
 
 Rounding each row to 8 bits as it stands garbles a model, because a few of its values dwarf the rest. So both
 the weights and the inputs are first rotated, which spreads those values out and leaves the product the same.
-
-With VNNI instructions, oneDNN multiplies. Without them it would rearrange the weights for every product, so
-FBGEMM does, which then writes three times as fast.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,20 +11,24 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
-from chimein.engines.devices import has_avx2, has_vnni
+from chimein.engines.devices import has_avx2, has_avx512, has_vnni
 
 # Raise this with any change to what `round_weights` gives, since that is kept on disk.
-FORMAT = 2
+FORMAT = 3
 # How many values are mixed together. More spreads a large one further, and costs more arithmetic.
 BLOCK = 64
 LARGEST = 127
-USES_ONEDNN = has_vnni()
+# With AVX2 alone, oneDNN's matrix product rearranges the weights on every call, which makes writing three
+# times as slow. Its convolution does not, and one of size 1 x 1 gives the same result.
+BY_CONVOLUTION = not (has_vnni() or has_avx512())
 # Without VNNI, the processor adds pairs of products in 16 bits, and larger weights would overflow that.
-LARGEST_WEIGHT = LARGEST if USES_ONEDNN else 64
+LARGEST_WEIGHT = LARGEST if has_vnni() else 64
 # The processor wants its inputs unsigned, so this is added to them.
 MIDDLE = 128
 # The row count that oneDNN lays weights out for. Any other count works too.
 TYPICAL_ROWS = 16
+# The stride, padding, dilation and groups of a plain convolution.
+_PLAIN = ([1, 1], [0, 0], [1, 1], 1)
 # Weights are rounded this many rows at a time, so that their wide copy stays in the processor's cache.
 CHUNK_ROWS = 64
 # As tensors, since torch would make one of a number on every call. Converting to an integer rounds down,
@@ -76,25 +76,15 @@ class Rounded:
     def times(self, rows: Tensor) -> Tensor:
         # Going by way of 16 bits is three times as fast as going straight to 8.
         levels = rows.add_(_SHIFT).short().byte()
-        product: Tensor = torch.ops.onednn.qlinear_pointwise.default(
-            *(levels, 1.0, 0),
-            *(self.packed, self.scales, _zeros(len(self.scales)), self.offsets),
-            *(1.0, 0, torch.float32, "none", [], ""),
-        )
-        return product
-
-
-class RoundedForFbgemm:
-    """FBGEMM does not give out its form of the weights, so this is made again at each start."""
-
-    def __init__(self, levels: Tensor, scales: Tensor) -> None:
-        weight = torch._make_per_channel_quantized_tensor(levels, scales.double(), _zeros(len(scales)), 0)
-        self._packed = torch.ops.quantized.linear_prepack(weight, None)
-
-    def times(self, rows: Tensor) -> Tensor:
-        multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
-        product: Tensor = multiply(rows, 1.0, MIDDLE, self._packed)
-        return product
+        weights = (self.packed, self.scales, _zeros(len(self.scales)), self.offsets)
+        in_float = (1.0, 0, torch.float32, "none", [], "")
+        if not BY_CONVOLUTION:
+            product: Tensor = torch.ops.onednn.qlinear_pointwise.default(levels, 1.0, 0, *weights, *in_float)
+            return product
+        # Each row is a pixel of one image, and its values are that pixel's channels.
+        image = levels.view(1, 1, -1, rows.shape[-1]).permute(0, 3, 1, 2)
+        product = torch.ops.onednn.qconv_pointwise.default(image, 1.0, 0, *weights, *_PLAIN, *in_float)
+        return product.permute(0, 2, 3, 1).reshape(*rows.shape[:-1], -1)
 
 
 @cache
@@ -102,7 +92,7 @@ def _zeros(count: int) -> Tensor:
     return torch.zeros(count, dtype=torch.int64)
 
 
-def round_weights(weight: Tensor) -> Rounded | RoundedForFbgemm:
+def round_weights(weight: Tensor) -> Rounded:
     levels, steps = torch.empty(weight.shape, dtype=torch.int8), torch.empty(len(weight), 1)
     sums = torch.empty(len(weight))
     for start in range(0, len(weight), CHUNK_ROWS):
@@ -112,9 +102,11 @@ def round_weights(weight: Tensor) -> Rounded | RoundedForFbgemm:
         levels[chunk] = rotated.div_(steps[chunk]).round_().short()
         sums[chunk] = rotated.sum(1)
     scales = steps.flatten() / LARGEST
-    if not USES_ONEDNN:
-        return RoundedForFbgemm(levels, scales)
-    packed = torch.ops.onednn.qlinear_prepack(levels, [TYPICAL_ROWS, weight.shape[1]])
+    if BY_CONVOLUTION:
+        image_shape = [1, weight.shape[1], 1, TYPICAL_ROWS]
+        packed = torch.ops.onednn.qconv_prepack(levels[..., None, None], scales, 1.0, 0, *_PLAIN, image_shape)
+    else:
+        packed = torch.ops.onednn.qlinear_prepack(levels, [TYPICAL_ROWS, weight.shape[1]])
     return Rounded(packed, scales, -MIDDLE * sums * scales)
 
 
@@ -124,7 +116,7 @@ class Product:
     Each row of the input has a scale of its own, so a row's result does not depend on the others.
     """
 
-    def __init__(self, weights: Rounded | RoundedForFbgemm, widths: Sequence[int]) -> None:
+    def __init__(self, weights: Rounded, widths: Sequence[int]) -> None:
         self._weights, self._widths = weights, widths
         self._rows: Tensor | None = None
         self._unclaimed: dict[int, Tensor] = {}
@@ -163,8 +155,7 @@ def can_multiply() -> bool:
     # After rotation every value here is the largest, so a product that could overflow does.
     spike = torch.eye(1, BLOCK)
     try:
-        with warnings.catch_warnings(action="ignore"):  # torch says, once, that FBGEMM's input is deprecated.
-            return abs(Product(round_weights(spike), [1]).part(0, spike).item() - 1) < 0.01
+        return abs(Product(round_weights(spike), [1]).part(0, spike).item() - 1) < 0.01
     except AttributeError, RuntimeError, TypeError:
         return False
 

@@ -63,7 +63,7 @@ def load_weights(model: str, device: str, dtype: str | None) -> PreTrainedModel:
 def _in_int8(model: PreTrainedModel, name: str) -> PreTrainedModel:
     """Everything but the products is in float32."""
     cache = WeightCache(name)
-    rounded = cache.read() if int8.USES_ONEDNN else {}
+    rounded = cache.read()
     cached = len(rounded)
 
     def convert(names: Sequence[str], linears: Sequence[nn.Linear]) -> Sequence[nn.Module]:
@@ -71,10 +71,9 @@ def _in_int8(model: PreTrainedModel, name: str) -> PreTrainedModel:
         if linears[0].in_features % int8.BLOCK or sum(widths) < INT8_FROM_OUTPUTS:
             return []
         matrices = [each.weight.detach() for each in linears]
-        ready = rounded.get(key) or int8.round_weights(torch.cat(matrices) if matrices[1:] else matrices[0])
-        if isinstance(ready, int8.Rounded):
-            rounded[key] = ready
-        product = int8.Product(ready, widths)
+        if key not in rounded:
+            rounded[key] = int8.round_weights(torch.cat(matrices) if matrices[1:] else matrices[0])
+        product = int8.Product(rounded[key], widths)
         return [int8.Int8Linear(product, index, each.bias) for index, each in enumerate(linears)]
 
     _replace_linears(model, convert, SAME_INPUT)
