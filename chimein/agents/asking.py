@@ -35,7 +35,9 @@ class Task:
 
     def request(self, text: str, max_tokens: int = 12, priority: Priority = Priority.LIVE) -> Request:
         messages = [*self._opening, {"role": "user", "content": text}]
-        return Request(messages, key=f"\n{self.name}", max_tokens=max_tokens, priority=priority)
+        return Request(
+            messages, key=f"\n{self.name}", max_tokens=max_tokens, priority=priority, fixed_opening=True
+        )
 
     async def write(self, engine: Engine, text: str, max_tokens: int = 12) -> str:
         """The model's answer, or nothing if it ran on."""

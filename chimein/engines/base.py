@@ -46,6 +46,9 @@ class Request:
     priority: Priority = Priority.LIVE
     must_call: bool = False
     """Whether the answer has to be a call to one of `tools`. Engines that can force that do so."""
+    fixed_opening: bool = False
+    """Whether every message but the last is the same on any day, and holds nobody's words. An engine may
+    keep what it has read of those on disk."""
     tally: Usage | None = field(default=None, compare=False, repr=False)
     """If given, the engine counts this request's tokens here too."""
 

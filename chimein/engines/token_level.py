@@ -6,6 +6,7 @@ import sys
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import date
 
 import anyio
 
@@ -22,6 +23,9 @@ MIN_OUTPUT_TOKENS = 64
 MAX_CHARACTERS_PER_TOKEN = 16
 # Choices that begin alike and have less probability than this between them share it evenly, to save a pass.
 NEGLIGIBLE = 0.01
+# Some templates print the date. A fixed opening always gets this one, so that neither its cache nor the
+# model's answers change at midnight.
+ANY_DAY = date(2027, 1, 4)
 # A Unicode noncharacter, which shows where a message ends once a template has wrapped it.
 _END = "\ufdd1"
 
@@ -143,9 +147,7 @@ class TokenEngine(Engine):
         return complete
 
     async def p_end(self, request: Request, marks: Sequence[str] = ()) -> float | None:
-        *earlier, last = map(without_images, request.messages)
-        prompt = self.template.render([*earlier, {**last, "content": last["content"] + _END}])
-        begun, _, closing = prompt.rpartition(_END)
+        begun, closing = self._around_the_end(request, without_images(request.messages[-1])["content"])
         encode = self.template.tokens.encode
         # Some tokenizers spell a mark differently at the start of a text, so each is put after a letter.
         wanted = {*encode(closing)[:1], *(ids[1] for mark in marks if len(ids := encode(f"a{mark}")) == 2)}
@@ -159,10 +161,25 @@ class TokenEngine(Engine):
         ids = self._encode(self._render(request)[0], request)
         await self.next_logprobs(request, ids, ids[-1:])
 
+    def fixed_ids(self, request: Request) -> list[int]:
+        """How the prompt begins whatever its last message says, if it has a fixed opening."""
+        if not request.fixed_opening:
+            return []
+        # The last token could merge with the first word of the message.
+        return self.template.tokens.encode(self._around_the_end(request, "")[0])[:-1]
+
+    def _around_the_end(self, request: Request, content: str) -> tuple[str, str]:
+        """With `content` in the last message, the prompt up to the end of that, and the rest."""
+        *earlier, last = request.messages
+        marked = replace(request, messages=[*earlier, {**last, "content": content + _END}])
+        begun, _, closing = self._render(marked)[0].rpartition(_END)
+        return begun, closing
+
     def _render(self, request: Request) -> tuple[str, str | None]:
         """The prompt, and the text that opens its answer; None where the model has to reason first."""
-        template = self.template
-        prompt = template.render(list(map(without_images, request.messages)), request.tools, request.thinking)
+        template, messages = self.template, list(map(without_images, request.messages))
+        today = ANY_DAY if request.fixed_opening else None
+        prompt = template.render(messages, request.tools, request.thinking, today)
         if parsers.may_reason(template.format, template.source, prompt):
             return prompt, None
         return prompt, parsers.answer_opener(template.format, prompt)

@@ -48,8 +48,12 @@ class ChatTemplate:
         messages: Sequence[ChatMessage],
         tools: Sequence[ToolSchema] = (),
         thinking: Thinking = False,
+        today: date | None = None,
     ) -> str:
-        """The prompt, up to where the assistant's turn begins. Pass it to `tokens.encode`."""
+        """The prompt, up to where the assistant's turn begins. Pass it to `tokens.encode`.
+
+        `today` replaces the date that some templates print.
+        """
         if self.format == "deepseek-v41":
             return self._render_deepseek(list(messages), list(tools) or None, thinking)
         guarded, schemas = map_text(self._guard_tags if tools else self._guard, [messages, tools])
@@ -61,7 +65,7 @@ class ChatTemplate:
         if not self._takes_system and len(guarded) > 1 and guarded[0]["role"] == "system":
             system, first, *rest = guarded
             guarded = [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
-        prompt = self._render(guarded, schemas or None, thinking)
+        prompt = self._render(guarded, schemas or None, thinking, today)
         return prompt + self._reasoning_start(prompt) if thinking else prompt
 
     @cached_property
@@ -125,7 +129,13 @@ class ChatTemplate:
             return set()
         return {part for part in ("tool", "call", "result") if f"probe-{part}" in prompt}
 
-    def _render(self, messages: list[ChatMessage], tools: list[Any] | None, thinking: Thinking) -> str:
+    def _render(
+        self,
+        messages: list[ChatMessage],
+        tools: list[Any] | None,
+        thinking: Thinking,
+        today: date | None = None,
+    ) -> str:
         from jinja2 import TemplateError
 
         # Each family has its own name for the switch, and ignores the others.
@@ -136,7 +146,7 @@ class ChatTemplate:
             options["reasoning_effort"] = "low"  # These models have no way to switch it off.
         if not thinking and self.format == "seed-oss":
             options["thinking_budget"] = 0
-        today = date.today()
+        today = today or date.today()
         options["date_string"] = f"{today:%d %b %Y}"  # Without it, Llama 3.1's prints a day in 2024.
         try:
             prompt = self.tokenizer.apply_chat_template(

@@ -9,11 +9,12 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from benchmarks.seeded import seeded_model
-from chimein.engines.embedded import int8, weight_cache, weights
+from chimein.engines.embedded import int8, weights
 from chimein.engines.embedded.packed import PackedForward
 from chimein.engines.embedded.weights import load_weights
 from chimein.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("cache")
 needs_avx2 = pytest.mark.skipif(not int8.can_multiply(), reason="this processor has no AVX2")
 SHAPE = {
     "hidden_size": 256,
@@ -25,13 +26,6 @@ SHAPE = {
     "pad_token_id": 0,
     "tie_word_embeddings": True,
 }
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(weight_cache.platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "cache")
-    monkeypatch.setattr(weight_cache, "SPARE_DISK_BYTES", 0)
-    return tmp_path / "cache" / "weights"
 
 
 @pytest.fixture(params=["product", "convolution"])

@@ -19,10 +19,11 @@ from chimein.engines.embedded.families import can_pack
 from chimein.engines.embedded.forward import Forward
 from chimein.engines.embedded.packed import PackedForward
 from chimein.engines.embedded.scheduler import Job, Scheduler
+from chimein.engines.embedded.shelf import Shelf
 from chimein.engines.embedded.stock import StockForward
 from chimein.engines.embedded.weights import load_weights
 from chimein.engines.threads import in_throwaway_thread
-from chimein.engines.token_level import EmitIds, TokenEngine, cannot_load, load_template
+from chimein.engines.token_level import EmitIds, TokenEngine, cannot_load, common_prefix, load_template
 from chimein.errors import ChimeinError, EngineError, InputError
 from chimein.prompts.template import ChatTemplate
 
@@ -66,6 +67,7 @@ class TransformersEngine(TokenEngine):
         graphs: bool = False,
         context: int | None = None,
         draft: Draft | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
         name = model.name_or_path or "the model"
         longest = getattr(model.config.get_text_config(), "max_position_embeddings", None)
@@ -83,8 +85,9 @@ class TransformersEngine(TokenEngine):
             step_tokens, cores = INT8_STEP_TOKENS if int8.is_used_by(model) else CPU_STEP_TOKENS, CoreShare()
         forward = forward_for(model.train(False), cache_bytes, graphs)
         self.scheduler = Scheduler(
-            forward, cache_bytes=cache_bytes, step_tokens=step_tokens, cores=cores, draft=draft
+            forward, cache_bytes=cache_bytes, step_tokens=step_tokens, cores=cores, draft=draft, shelf=shelf
         )
+        self._has_shelf = shelf is not None
 
     @classmethod
     def load(
@@ -105,7 +108,13 @@ class TransformersEngine(TokenEngine):
             weights = in_throwaway_thread(load_weights, model, device, dtype)
             small = in_throwaway_thread(_load_draft, draft, weights, template) if draft else None
             return cls(
-                weights, template, cache_bytes=cache_bytes, graphs=graphs, context=context, draft=small
+                weights,
+                template,
+                cache_bytes=cache_bytes,
+                graphs=graphs,
+                context=context,
+                draft=small,
+                shelf=Shelf(weights) if int8.is_used_by(weights) else None,
             )
         except ChimeinError:
             raise
@@ -163,7 +172,8 @@ class TransformersEngine(TokenEngine):
             return token if produced < request.max_tokens else None
 
         begun = partial(self.count, request)
-        job = Job(request.key, list(ids), request.priority, step, post, begun, request.max_tokens)
+        fixed = common_prefix(self.fixed_ids(request), ids) if self._has_shelf else 0
+        job = Job(request.key, list(ids), request.priority, step, post, begun, request.max_tokens, fixed)
         with send, receive:
             try:
                 self.scheduler.submit(job)

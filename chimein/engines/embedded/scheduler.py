@@ -17,6 +17,7 @@ from chimein.engines.embedded.cores import CoreShare
 from chimein.engines.embedded.draft import Draft
 from chimein.engines.embedded.forward import MAX_BATCH, Cache, Forward
 from chimein.engines.embedded.guessing import guess
+from chimein.engines.embedded.shelf import Shelf
 from chimein.engines.token_level import common_prefix
 
 # A new conversation looks for a shared preamble among this many recent ones, and copies it if that saves
@@ -47,6 +48,8 @@ class Job:
     """Told the length of the prompt, and how much of it a cache held."""
     max_tokens: int = 0
     """How many tokens it may write. No guess goes further."""
+    fixed: int = 0
+    """How many of its first tokens belong on the shelf."""
     cancelled: bool = False
     cache: Cache | None = None
     size: int = 0
@@ -72,7 +75,9 @@ class Scheduler:
         step_tokens: int,
         cores: CoreShare | None = None,
         draft: Draft | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
+        self._shelf = shelf
         self._cores = cores
         self._draft = draft
         self._forward = forward
@@ -138,9 +143,17 @@ class Scheduler:
         with self._changed:
             timeout = IDLE_LOOK_SECONDS if self._cores else None
             self._changed.wait_for(lambda: self._jobs or self._arrivals or self._closed, timeout)
-            self._jobs += self._arrivals
-            self._arrivals.clear()
-            return not self._closed
+            arrivals, self._arrivals = self._arrivals, []
+            is_open = not self._closed
+        for job in arrivals:
+            self._fetch_opening(job)
+        self._jobs += arrivals
+        return is_open
+
+    def _fetch_opening(self, job: Job) -> None:
+        is_unread = job.fixed and self._source(job)[1] < job.fixed
+        if self._shelf and is_unread and (cache := self._shelf.read(job.ids[: job.fixed])):
+            self._put(job.key, cache)
 
     def _most_urgent(self) -> list[Job]:
         priority = min((job.priority for job in self._jobs), default=None)
@@ -251,12 +264,17 @@ class Scheduler:
         self._jobs.remove(job)
         self._just_finished |= job.priority is Priority.LIVE
         if job.key and job.cache and job.cache.ids:
-            self._take(job.key)
-            self._idle[job.key] = job.cache
-            self._idle_bytes += (size := job.cache.bytes)
-            self._token_bytes = min(self._token_bytes or size, size // len(job.cache.ids))
+            self._put(job.key, job.cache)
             self._evict()
         job.done(error)
+        if self._shelf and job.cache and 0 < job.fixed <= len(job.cache.ids):
+            self._shelf.keep(job.cache, job.fixed)
+
+    def _put(self, key: str, cache: Cache) -> None:
+        self._take(key)
+        self._idle[key] = cache
+        self._idle_bytes += (size := cache.bytes)
+        self._token_bytes = min(self._token_bytes or size, size // len(cache.ids))
 
     def _take(self, key: str) -> Cache | None:
         if cache := self._idle.pop(key, None):

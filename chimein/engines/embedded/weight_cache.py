@@ -2,40 +2,19 @@
 no time to prepare them. Processes that run the same model share that memory."""
 
 import ctypes
-import os
-import shutil
-from contextlib import suppress
-from hashlib import sha256
-from pathlib import Path
-from uuid import uuid4
 
-import platformdirs
 import torch
 from torch import Tensor
-from transformers.utils.hub import cached_file
 
-from chimein.engines.embedded.int8 import FORMAT, Rounded
+from chimein.engines.embedded.cache_folder import CacheFolder
+from chimein.engines.embedded.int8 import Rounded
 from chimein.log import log
-
-# Saving time is no reason to fill a disk.
-SPARE_DISK_BYTES = 2 * 10**9
 
 
 class WeightCache:
-    """One file for each model. Its name changes with anything that would change its contents."""
-
     def __init__(self, model: str) -> None:
-        checkpoint = Path(cached_file(model, "config.json") or model).parent
-        files = [
-            (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns)
-            for file in sorted(checkpoint.iterdir())
-            if file.suffix in (".safetensors", ".bin")
-        ]
-        processor = sorted(name for name, value in torch.cpu.get_capabilities().items() if value is True)
-        source = str(checkpoint.resolve()) if os.path.isdir(model) else model
-        self._prefix = f"{Path(source).name[:80]}-{_digest(source)}-"
-        self._folder = platformdirs.user_cache_path("chimein", appauthor=False) / "weights"
-        self._file = self._folder / f"{self._prefix}{_digest(files, FORMAT, torch.__version__, processor)}.pt"
+        self._folder = CacheFolder(model)
+        self._file = self._folder.file(".pt")
 
     def read(self) -> dict[str, Rounded]:
         """Each layer by its name, or nothing if there is no sound file."""
@@ -46,32 +25,15 @@ class WeightCache:
             return {}
 
     def write(self, layers: dict[str, Rounded]) -> None:
-        """The file appears whole or not at all. A failure only means that the next start is slow too."""
-        unfinished = self._folder / f"{self._prefix}{uuid4().hex}.part"
+        """A failure only means that the next start is slow too."""
         try:
             stored = {name: _stored(layer) for name, layer in layers.items()}
             _restored(**next(iter(stored.values())))  # Not every build of torch could read it back.
-            self._folder.mkdir(parents=True, exist_ok=True)
-            for outdated in self._folder.iterdir():
-                if outdated.name.startswith(self._prefix):
-                    outdated.unlink(missing_ok=True)
-            size = sum(layer["memory"].nbytes for layer in stored.values())
-            if shutil.disk_usage(self._folder).free < size + SPARE_DISK_BYTES:
-                raise OSError("the disk is nearly full")
-            with unfinished.open("wb") as file:
-                torch.save(stored, file)
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(self._file)
+            for outdated in self._folder.files():
+                outdated.unlink(missing_ok=True)
+            self._folder.save(self._file, stored, sum(layer["memory"].nbytes for layer in stored.values()))
         except (OSError, RuntimeError, AttributeError) as error:
-            log.warning("weights_not_cached", folder=str(self._folder), because=str(error))
-        finally:
-            with suppress(OSError):
-                unfinished.unlink()
-
-
-def _digest(*parts: object) -> str:
-    return sha256(repr(parts).encode()).hexdigest()[:12]
+            log.warning("weights_not_cached", folder=str(self._folder.path), because=str(error))
 
 
 def _stored(layer: Rounded) -> dict[str, Tensor]:
