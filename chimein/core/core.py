@@ -26,7 +26,7 @@ from chimein.core.inputs import Input, JobInput, Recounted, Reviewed, Summarised
 from chimein.core.jobs import CONVERSATION_LINES, Jobs
 from chimein.core.policy import model
 from chimein.core.settings import Settings
-from chimein.core.speech.control import VoiceControl
+from chimein.core.speech.control import VoiceControl, WaitsFor
 from chimein.core.speech.inputs import LineOpened
 from chimein.core.state import State
 from chimein.engines.base import Engine, Request
@@ -186,6 +186,10 @@ class Core:
     def idle(self) -> bool:
         """Whether no turn or job is due or under way. A job that waits for approval does not count."""
         return not self.backlog and not self._jobs.busy and (self._voice is None or self._voice.idle)
+
+    @property
+    def waits_for(self) -> WaitsFor:
+        return self._voice.waits_for if self._voice else None
 
     @property
     def open_jobs(self) -> list[Delegation]:

@@ -12,6 +12,7 @@ from chimein.core import requests
 from chimein.core.core import Core
 from chimein.core.events import ApprovalRequest, Configured, Delegation, Message, Scheduled
 from chimein.core.inputs import Approved, JobEnded
+from chimein.core.speech.control import WaitsFor
 from chimein.core.speech.inputs import LineClosed, VoiceInput, supersedes
 from chimein.engines import Engine
 from chimein.errors import NotFoundError, RoomBusyError
@@ -77,6 +78,11 @@ class Room:
     def idle(self) -> bool:
         """Whether no turn or job is waiting or under way."""
         return self._actor.is_settled
+
+    @property
+    def waits_for(self) -> WaitsFor:
+        """What keeps a spoken turn open: a model's verdict on whether it has ended, or the people."""
+        return self._core.waits_for
 
     @property
     def thinking(self) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ import anyio
 import numpy as np
 
 from chimein.agents.agent import check_name
+from chimein.core.speech.inputs import Held
 from chimein.errors import ChimeinError, InputError, first_cause
 from chimein.runtime.room import Room
 from chimein.runtime.subscription import Subscription
@@ -61,15 +62,22 @@ class _Loop:
     async def run(self) -> None:
         silence = np.zeros((block_size(self._device.rate), self._device.channels), np.float32)
         while not self._room.closed:
-            while self._device.can_wait and self._models_are_behind() and not self._room.closed:
-                if isinstance(self._device, Recording):
-                    self._device.hold()
-                self.player.take(0)
-                await anyio.sleep(BLOCK_SECONDS)
+            if self._device.can_wait and self._models_are_behind():
+                await self._let_models_catch_up()
             block = await self._device.read()
             if block is None and self._room.idle and not any(e.speaking or e.busy for e in self.listeners):
                 return
             await self._exchange(silence if block is None else block)
+
+    async def _let_models_catch_up(self) -> None:
+        self._room.signal(Held(True))
+        while self._models_are_behind() and not self._room.closed:
+            if isinstance(self._device, Recording):
+                self._device.hold()
+            self.player.take(0)
+            await anyio.sleep(BLOCK_SECONDS)
+        if not self._room.closed:
+            self._room.signal(Held(False))
 
     async def _exchange(self, block: Samples) -> None:
         channels = block.T if len(self.listeners) > 1 else [block.mean(axis=1)]
@@ -78,8 +86,9 @@ class _Loop:
         await self._device.write(self.player.take(len(block)))
 
     def _models_are_behind(self) -> bool:
-        if self.player.busy or any(listener.busy for listener in self.listeners):
+        waits_for = self._room.waits_for
+        if self.player.busy or any(listener.busy for listener in self.listeners) or waits_for == "verdict":
             return True
-        # While someone talks, a turn that is waiting waits for them.
-        talking = any(listener.speaking for listener in self.listeners)
+        # While someone talks or pauses, a turn that is waiting waits for them.
+        talking = waits_for == "people" or any(listener.speaking for listener in self.listeners)
         return self._room.backlog > 0 and self.player.empty and not talking

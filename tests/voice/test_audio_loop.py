@@ -3,10 +3,12 @@
 import shutil
 from dataclasses import replace
 
+import anyio
 import pytest
 
-from chimein import Agent, Runtime
+from chimein import Agent, Runtime, ScriptedEngine
 from chimein.errors import InputError
+from chimein.voice import VoiceSettings
 
 soundfile = pytest.importorskip("soundfile", reason='needs the "voice" extra')
 
@@ -91,6 +93,25 @@ async def test_the_recogniser_begins_before_the_detector_is_sure_and_runs_once(v
         assert (await room.next("message")).text == "Lee, hello."
     [silence] = silences
     assert silence < STOP_FRAMES * audio.block_size(16000)
+
+
+@pytest.mark.parametrize(("p_end", "turns"), [(0.99, 2), (0.0001, 1)])
+async def test_a_recording_waits_for_a_slow_verdict(tmp_path, p_end, turns):
+    class SlowJudge(ScriptedEngine):
+        scripted = False
+
+        async def p_end(self, request, marks=()):
+            await anyio.sleep(2)
+            return p_end
+
+    source = record(tmp_path / "in.wav", [(0, at, tone(400, 0.2, 16000)) for at in (0, 1.2)], 16000, 1)
+    parts = replace(TONES, transcribe=lambda samples: "Lee, it is in the fridge")
+    async with Runtime(SlowJudge([]), voice=VoiceSettings(short_wait=0.02, long_wait=1.8)) as runtime:
+        room = await runtime.room("kitchen", [Agent("Ada")], decide=lambda situation: False)
+        with audio.open_recording(source) as recording:
+            await converse(room, recording, parts)
+        facts = await runtime.journal.read("kitchen", limit=-1)
+    assert sum(fact.type == "message" for fact in facts) == turns
 
 
 async def test_markdown_is_not_read_aloud_but_other_marks_are(voice_room, tmp_path):

@@ -130,6 +130,25 @@ def test_a_verdict_is_waited_for_but_not_for_ever_and_one_on_older_words_is_igno
     assert room.turns == ["Ada, what time is it? In?"]
 
 
+@pytest.mark.parametrize("held_first", [True, False])
+def test_the_time_for_which_a_recording_is_held_is_no_part_of_a_pause(held_first):
+    room = Judged()
+    room.send(voice.Held(held_first))
+    room.say("Ada, my number is 555")
+    room.send(voice.Held(True))
+    room.wait(30)
+    assert room.core.waits_for == "verdict"
+    room.judge(0.9)
+    room.send(voice.Held(False))
+    room.wait(USUAL.dictation_wait - 0.1)
+    room.send(voice.Held(True))
+    room.wait(30)
+    room.send(voice.Held(False))
+    assert (room.turns, room.core.waits_for) == ([], "people")
+    room.wait(0.11)
+    assert (room.turns, room.core.waits_for) == (["Ada, my number is 555"], None)
+
+
 def test_an_eager_line_asks_once_for_each_partial_and_drops_the_draft_of_an_unfinished_one():
     room = Judged(eager=True)
     room.send(voice.SpeechStarted("sam"), voice.Transcript("sam", "Ada, who painted", False))

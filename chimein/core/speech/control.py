@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import count
+from typing import Literal
 
 from chimein.agents.agent import Agent
 from chimein.core.commands import Outputs, Warm
@@ -12,7 +13,7 @@ from chimein.core.events import Delayed, Delegation, Delta, Halt, Pause, Phrase,
 from chimein.core.floor import Floor
 from chimein.core.speech.commands import JudgeEnding
 from chimein.core.speech.ending import ending_request
-from chimein.core.speech.inputs import LineClosed, LineOpened, Played, SpeechInput, Verdict, VoiceInput
+from chimein.core.speech.inputs import Held, LineClosed, LineOpened, Played, SpeechInput, Verdict, VoiceInput
 from chimein.core.speech.lookahead import Lookahead
 from chimein.core.speech.overlap import has_command, only_halts
 from chimein.core.speech.playback import Playback
@@ -20,6 +21,7 @@ from chimein.core.speech.reply import Reply
 from chimein.core.speech.retelling import Retelling
 from chimein.core.speech.utterances import Utterance, Utterances
 
+WaitsFor = Literal["verdict", "people"] | None
 _LAST_QUESTION = re.compile(r"[^.!?。！？؟\n]{1,120}[?？؟]\W*$")
 
 
@@ -49,6 +51,12 @@ class VoiceControl:
         return not (self.reply or self._utterances or self._retelling.waiting)
 
     @property
+    def waits_for(self) -> WaitsFor:
+        if any(each.awaits_verdict for each in self._utterances):
+            return "verdict"
+        return None if all(each.harmless for each in self._utterances) else "people"
+
+    @property
     def playing_seq(self) -> int | None:
         """The stored speech that is still being played, and so may yet be cut off."""
         return self.reply.fact.seq if self.reply and self.reply.fact else None
@@ -76,6 +84,8 @@ class VoiceControl:
             yield from self._judge_endings()
         elif isinstance(signal, Verdict):
             self._utterances.weigh(signal)
+        elif isinstance(signal, Held):
+            self._utterances.set_held(signal.is_held, now)
         elif isinstance(signal, Played):
             if self._playing:
                 self._playing.playback.report(signal, now)

@@ -66,9 +66,16 @@ class Played:
     words: int | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Held:
+    """A recording has been stopped for the models to catch up, or goes on. That time is no one's pause."""
+
+    is_held: bool
+
+
 SpeechInput = SpeechStarted | SpeechStopped | Transcript
 Verdict = SoundJudged | EndingJudged
-VoiceInput = LineOpened | LineClosed | SpeechInput | Verdict | Played
+VoiceInput = LineOpened | LineClosed | SpeechInput | Verdict | Played | Held
 
 
 def supersedes(new: VoiceInput, old: object) -> bool:

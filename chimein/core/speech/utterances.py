@@ -56,6 +56,7 @@ class Utterance:
     shown: str | None = None
     """The words that a model was last asked about."""
     verdict: EndingJudged | None = None
+    awaits_verdict: bool = False
     p_sound: float | None = None
     harmless: bool = False
     """Whether its words so far leave the floor with the agent."""
@@ -106,6 +107,7 @@ class Utterances:
         self._settings = settings
         self._names = names
         self._open: dict[str, Utterance] = {}
+        self._held_at: float | None = None
         self._overdue: list[str] = []
         """Those whose turns ended on a partial transcript. The final one would repeat it."""
 
@@ -142,6 +144,15 @@ class Utterances:
             utterance.verdict = verdict
         self._set_due(utterance)
 
+    def set_held(self, is_held: bool, now: float) -> None:
+        """No turn ends while the sound stands still, and each wait goes on from where it was."""
+        if (since := self._held_at) is not None:
+            for each in self:
+                each.changed_at += now - max(each.changed_at, since)
+                each.stopped_at += now - max(each.stopped_at, since)
+                self._set_due(each)
+        self._held_at = now if is_held else None
+
     def take_unjudged(self, *, eager: bool) -> list[Utterance]:
         """Those with words that a model should now be shown. Unless `eager`, only once they are final."""
         fresh = [
@@ -160,10 +171,11 @@ class Utterances:
     def take_ended(self, now: float, *, everything: bool = False) -> list[Utterance]:
         """Remove those that are over, and return the ones that are turns."""
         waiting = sorted(self, key=lambda each: each.due)
+        heard_upto = now if self._held_at is None else self._held_at
         ended = [
             each
             for place, each in enumerate(waiting)
-            if everything or each.due <= now or place < len(waiting) - MAX_SPEAKERS
+            if everything or each.due <= heard_upto or place < len(waiting) - MAX_SPEAKERS
         ]
         for each in ended:
             del self._open[each.speaker]
@@ -184,13 +196,14 @@ class Utterances:
             names=self._names,
         )
         utterance.unfinished = wait > max(settings.short_wait, settings.wait)
+        utterance.awaits_verdict = is_shown and utterance.verdict is None
         if len(utterance.final) > MAX_CHARACTERS or (utterance.complete and not utterance.claims_floor):
             utterance.due = utterance.changed_at
         elif utterance.speaking:
             utterance.due = utterance.changed_at + settings.speech_timeout
         elif not utterance.transcribed:
             utterance.due = utterance.stopped_at + settings.transcript_timeout
-        elif is_shown and utterance.verdict is None:  # The verdict is on its way, and may shorten this.
+        elif utterance.awaits_verdict:  # It may shorten this.
             utterance.due = utterance.stopped_at + settings.long_wait
         else:
             utterance.due = utterance.stopped_at + wait
