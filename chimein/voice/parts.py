@@ -162,7 +162,7 @@ class Piper:
 
     def __init__(self, voice: str = DEFAULT_PIPER) -> None:
         try:
-            from piper import PiperVoice
+            from piper_tts import PiperVoice
         except ImportError as error:
             raise MissingExtraError("A Piper voice", "piper") from error
         try:
@@ -180,7 +180,11 @@ def open_voice(name: str | None = None, language: str | None = "en") -> Synthesi
     if name is None:
         english = language in ("en", None)
         name = (
-            DEFAULT_PIPER if english and find_spec("piper") else ESPEAK if english else f"{ESPEAK}:{language}"
+            DEFAULT_PIPER
+            if english and find_spec("piper_tts")
+            else ESPEAK
+            if english
+            else f"{ESPEAK}:{language}"
         )
     program, _, voice = name.partition(":")
     if program == ESPEAK:
