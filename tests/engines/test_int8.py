@@ -99,6 +99,7 @@ def test_checking_guesses_gives_exactly_what_writing_them_would(folder, either_f
         list(range(50)),
         [7, 3, 9, 4, 8],
     )
+    assert forward.cheap_tokens > 1
     plain, guessing = forward.new_cache(), forward.new_cache()
     forward([(plain, prompt)])
     guessing.borrow(plain, len(prompt))

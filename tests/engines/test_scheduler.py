@@ -30,12 +30,10 @@ class Bench(Forward):
         self.during.get(len(self.passes), list)()
         return torch.zeros(len(step), 1)
 
-    def ask(self, room, length, writes=0, then=None):
+    def ask(self, room, length, writes=0, then=None, priority=Priority.LIVE):
         tokens = iter([ord(room)] * writes)
         done = then or (lambda error: self.ended.release())
-        self.scheduler.submit(
-            Job(room, [ord(room)] * length, Priority.LIVE, lambda _: next(tokens, None), done)
-        )
+        self.scheduler.submit(Job(room, [ord(room)] * length, priority, lambda _: next(tokens, None), done))
 
     def finish(self, jobs):
         for _ in range(jobs):
@@ -59,6 +57,12 @@ def test_a_paste_delays_another_rooms_first_word_by_one_pass(bench, length, read
     assert passes[2 : 2 + len(alone)] == alone
     assert passes[2 + len(alone)] == {"q": 1, "p": 63}
     assert sum(each.get("p", 0) for each in passes) == 1200
+
+
+def test_reading_ahead_takes_short_steps_and_gives_way_after_each(bench):
+    bench.during[1] = lambda: bench.ask("q", 40)
+    bench.ask("b", 40, priority=Priority.BACKGROUND)
+    assert bench.finish(2) == [{"b": 16}, {"q": 40}, {"b": 16}, {"b": 8}]
 
 
 def test_a_paste_does_not_slip_in_between_the_requests_of_one_turn(bench, monkeypatch):

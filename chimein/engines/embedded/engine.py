@@ -175,6 +175,8 @@ class TransformersEngine(TokenEngine):
         fixed = common_prefix(self.fixed_ids(request), ids) if self._has_shelf else 0
         job = Job(request.key, list(ids), request.priority, step, post, begun, request.max_tokens, fixed)
         with send, receive:
+            # Requests that were made together get ready first, and so arrive in time to share a pass.
+            await anyio.lowlevel.checkpoint()
             try:
                 self.scheduler.submit(job)
                 while isinstance(item := await receive.receive(), int):

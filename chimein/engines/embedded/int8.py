@@ -117,7 +117,7 @@ class Product:
     """
 
     def __init__(self, weights: Rounded, widths: Sequence[int]) -> None:
-        self._weights, self._widths = weights, widths
+        self.weights, self._widths = weights, widths
         self._rows: Tensor | None = None
         self._unclaimed: dict[int, Tensor] = {}
 
@@ -133,7 +133,7 @@ class Product:
 
     def _multiply(self, rows: Tensor) -> Tensor:
         rotated, largest = _rotated(rows)
-        return self._weights.times(rotated.mul_(_LARGEST / largest)).mul_(largest)
+        return self.weights.times(rotated.mul_(_LARGEST / largest)).mul_(largest)
 
 
 class Int8Linear(nn.Module):

@@ -95,7 +95,7 @@ class PackedForward(Forward):
         # Other kernels, such as those for Arm, may take much longer over two rows than over one.
         if model.device.type == "cuda" or (self._in_int8 and has_vnni()):
             self.cheap_tokens = 8
-        elif model.device.type == "cpu" and model.dtype == torch.float32 and has_avx2():
+        elif self._in_int8 or (model.device.type == "cpu" and model.dtype == torch.float32 and has_avx2()):
             self.cheap_tokens = 4
 
     def new_cache(self) -> PackedCache:

@@ -30,6 +30,9 @@ PATIENCE = 32
 # A turn is several requests in a row. After one ends, a long prompt waits for this share of the time that
 # a full step takes, so that the next request does not arrive just behind such a step.
 LINGER = 0.25
+# A step cannot be broken off, so a live turn may have to wait for a background one. Those take this share
+# of the usual tokens.
+BACKGROUND_SHARE = 0.25
 # With nothing to do, the thread still looks at the cores this often, so that a turn's first pass suits them.
 IDLE_LOOK_SECONDS = 2.0
 
@@ -175,6 +178,8 @@ class Scheduler:
         }
         shares: dict[Job, int] = {}
         budget, shortest_waiting = self._step_tokens, math.inf
+        if jobs and jobs[0].priority is Priority.BACKGROUND:
+            budget = math.ceil(budget * BACKGROUND_SHARE)
         for job in sorted(jobs, key=lambda job: (job.left_out < PATIENCE, unread[job])):
             if job.cache is None:
                 job.size = unread[job]

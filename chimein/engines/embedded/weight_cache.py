@@ -6,6 +6,7 @@ import ctypes
 import torch
 from torch import Tensor
 
+from chimein.engines.embedded import pages
 from chimein.engines.embedded.cache_folder import CacheFolder
 from chimein.engines.embedded.int8 import Rounded
 from chimein.log import log
@@ -20,6 +21,7 @@ class WeightCache:
         """Each layer by its name, or nothing if there is no sound file."""
         try:
             layers = torch.load(self._file, mmap=True, weights_only=True)
+            pages.prefer_huge([layer["memory"] for layer in layers.values()])
             return {name: _restored(**layer) for name, layer in layers.items()}
         except Exception:  # A damaged file fails in many ways, and the cure for each is to write it again.
             return {}

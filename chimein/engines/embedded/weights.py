@@ -1,9 +1,6 @@
 """Loading a model's weights in the form that runs fastest on the device."""
 
-import ctypes
-import mmap
 import os
-import platform
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
-from chimein.engines.embedded import int8
+from chimein.engines.embedded import int8, pages
 from chimein.engines.embedded.families import can_pack
 from chimein.engines.embedded.weight_cache import WeightCache
 from chimein.errors import InputError
@@ -29,7 +26,6 @@ SAME_INPUT = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
 PACKING_THREADS = 4
 # oneDNN builds a kernel for each size of pass, in a millisecond or so. It would keep 700 MB of them.
 KEPT_KERNELS = 128
-GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 Convert = Callable[[Sequence[str], Sequence[nn.Linear]], Sequence[nn.Module]]
 """Given layers and their names, their replacements, or none to leave them."""
@@ -63,22 +59,25 @@ def load_weights(model: str, device: str, dtype: str | None) -> PreTrainedModel:
 def _in_int8(model: PreTrainedModel, name: str) -> PreTrainedModel:
     """Everything but the products is in float32."""
     cache = WeightCache(name)
-    rounded = cache.read()
-    cached = len(rounded)
+    kept = cache.read()
+    products: dict[str, int8.Product] = {}
 
     def convert(names: Sequence[str], linears: Sequence[nn.Linear]) -> Sequence[nn.Module]:
         widths, key = [each.out_features for each in linears], " ".join(names)
         if linears[0].in_features % int8.BLOCK or sum(widths) < INT8_FROM_OUTPUTS:
             return []
         matrices = [each.weight.detach() for each in linears]
-        if key not in rounded:
-            rounded[key] = int8.round_weights(torch.cat(matrices) if matrices[1:] else matrices[0])
-        product = int8.Product(rounded[key], widths)
+        rounded = kept.get(key) or int8.round_weights(torch.cat(matrices) if matrices[1:] else matrices[0])
+        product = products[key] = int8.Product(rounded, widths)
         return [int8.Int8Linear(product, index, each.bias) for index, each in enumerate(linears)]
 
     _replace_linears(model, convert, SAME_INPUT)
-    if len(rounded) > cached:
-        cache.write(rounded)
+    if products.keys() - kept.keys():
+        cache.write({key: product.weights for key, product in products.items()})
+        # The file gets huge pages and is shared between processes, so even the first start uses it.
+        for key, mapped in cache.read().items():
+            products[key].weights = mapped
+        pages.release_freed()
     # The table of embeddings stays in the checkpoint's file, from which only the rows in use are read.
     embeddings: Any = model.get_input_embeddings()
     table, embeddings.weight = embeddings.weight, nn.Parameter(torch.empty(0))
@@ -151,14 +150,12 @@ def _replace_linears(model: nn.Module, convert: Convert, together: Mapping[str, 
         for name, linear, converted in zip(names, linears, convert(names, linears), strict=False):
             model.set_submodule(name, converted)
             if owners[linear.weight.data_ptr()] == 1:
-                _release(linear.weight)
+                pages.release(linear.weight)
 
     # The largest go first, so that their wide copies come and go while little else is in memory.
     with ThreadPoolExecutor(min(torch.get_num_threads(), PACKING_THREADS)) as pool:
         list(pool.map(replace, sorted(groups.values(), key=lambda names: -sizes[names[0]])))
-    if GLIBC:
-        # It would hold on to the memory of the wide copies, which is 1 GB for a 1.7B model.
-        GLIBC.malloc_trim(0)
+    pages.release_freed()
 
 
 def _works(replacement: Callable[[nn.Linear], nn.Module], dtype: torch.dtype) -> bool:
@@ -168,15 +165,6 @@ def _works(replacement: Callable[[nn.Linear], nn.Module], dtype: torch.dtype) ->
     except AttributeError, RuntimeError, TypeError:
         return False
     return True
-
-
-def _release(weight: Tensor) -> None:
-    """Give up the pages of a weight that will not be read again. It is part of a mapped file, which would
-    otherwise stay in this process's memory until the last layer had been replaced."""
-    start = -(-weight.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
-    length = (weight.data_ptr() + weight.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
-    if GLIBC and length > 0 and weight.is_contiguous():
-        GLIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
 
 
 def _fits_in_half(weight: Tensor) -> bool:
