@@ -75,7 +75,7 @@ def voice(
             names = [each for agent in agents for each in (agent.name, *agent.aliases)]
             names += people if len(people) > 1 else []
             recogniser = parts.Whisper(whisper or parts.DEFAULT_WHISPER, language=spoken, names=names)
-            joined = await runtime.room(room, agents)
+            joined = await runtime.room(room, agents, group=len(people) > 1 or runtime.settings.group)
             await joined.warm()
             await warm_judge(runtime.engine, runtime.settings.voice.ending_model)
             with open_device(sink) as device:

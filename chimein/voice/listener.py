@@ -21,6 +21,7 @@ PAUSE_FRAMES = 3  # The recogniser begins here, so that its time and the detecto
 LEAD_IN_FRAMES = 10
 PARTIAL_EVERY_FRAMES = 40
 MAX_FRAMES = 850  # Whisper reads 30 seconds at most.
+SAME_BREATH_FRAMES = 40  # Speech that follows a stretch this soon is read as going on from it.
 MAX_WAITING_STRETCHES = 16
 
 
@@ -29,6 +30,7 @@ class _Stretch:
     """Speech from one pause to the next."""
 
     frames: list[Samples] = field(default_factory=list)
+    goes_on: bool = False
     voiced_upto: int = 0
     read_upto: int = 0
     text: str = ""
@@ -52,10 +54,12 @@ class Listener:
         self._line = line
         self._speaker = speaker
         self._detect = parts.new_detector()
-        self._transcribe = parts.transcribe
+        self._read = parts.read
         self._framer = Framer(rate)
         self._stretch = _Stretch()
         self._voiced_in_a_row = 0
+        self._quiet_frames = 0
+        self._last_words = ""
         self._ended: deque[_Stretch] = deque()
         self._transcribing = False
         self._woken = anyio.Event()
@@ -76,8 +80,10 @@ class Listener:
                 self._go_on(stretch)
             elif self._voiced_in_a_row >= START_FRAMES:
                 self.speaking = True
+                stretch.goes_on, self._quiet_frames = self._quiet_frames < SAME_BREATH_FRAMES, 0
                 self._line.started(self._speaker)
             else:
+                self._quiet_frames += 1
                 del stretch.frames[:-LEAD_IN_FRAMES]
 
     async def run(self) -> None:
@@ -108,7 +114,9 @@ class Listener:
     async def _report(self, stretch: _Stretch, *, final: bool) -> None:
         if not stretch.is_read:
             self._transcribing, stretch.read_upto = True, len(stretch.frames)
-            samples = np.concatenate(stretch.frames)
-            stretch.text = await anyio.to_thread.run_sync(in_throwaway_thread, self._transcribe, samples)
+            samples, before = np.concatenate(stretch.frames), self._last_words * stretch.goes_on
+            stretch.text = await anyio.to_thread.run_sync(in_throwaway_thread, self._read, samples, before)
             self._transcribing = False
+        if final:
+            self._last_words = stretch.text
         self._line.transcript(self._speaker, stretch.text, final=final)

@@ -1,5 +1,6 @@
 """The models of the local loop. Each is a plain callable, so any other can take its place."""
 
+import logging
 import re
 import shutil
 import subprocess
@@ -34,6 +35,8 @@ TOKENS_PER_SECOND = 32
 # Whisper pads all speech to 30 seconds, and spends most of its time on the padding. On a CPU it is given
 # only this much, or the speech and a margin. With less, it begins to repeat short words.
 WHOLE_WINDOW, CPU_WINDOW, MARGIN_SECONDS = 30, 10, 3
+# Whisper takes a prompt of up to 224 tokens, and some scripts need three for a character.
+BEFORE_CHARACTERS = 60
 
 _SOUND_NOTE = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*|♪")
 _REPEATED_DIGIT = re.compile(r"(\d)\W*\1(?!(?<=[1-9]00)\b)")  # Round hundreds are said as such.
@@ -53,6 +56,12 @@ class Parts:
     synthesise: Synthesise
     new_detector: Callable[[], Detect] = silero
     """Called once for each speaker."""
+
+    def read(self, samples: Samples, before: str) -> str:
+        """`before` is what the speaker said up to a short pause, for a recogniser that can use it."""
+        if isinstance(self.transcribe, Whisper):
+            return self.transcribe(samples, before)
+        return self.transcribe(samples)
 
 
 class Whisper:
@@ -88,25 +97,29 @@ class Whisper:
             raise InputError(
                 f"{model} knows only English. For {language!r}, give one such as {DEFAULT_WHISPER}."
             )
-        if names:
-            prompt = self._processor.get_prompt_ids(f"{', '.join(names)}.", return_tensors="pt")
-            self._options["prompt_ids"] = prompt.to(self._model.device)
+        self._names = f"{', '.join(names)}." if names else ""
         self._one_at_a_time = threading.Lock()
+        logging.getLogger("transformers.generation.utils").addFilter(_is_worth_showing)
 
-    def __call__(self, samples: Samples) -> str:
+    def __call__(self, samples: Samples, before: str = "") -> str:
+        """A word or two after a pause are easily misheard without the words `before` them."""
         seconds = min(max(self._window, len(samples) / HEARING_RATE + MARGIN_SECONDS), WHOLE_WINDOW)
-        text = self._read(samples, seconds)
+        # With a full stop it would expect a new sentence.
+        prompt = f"{self._names} {before[-BEFORE_CHARACTERS:].rstrip('.?… ')}".strip()
+        text = self._read(samples, seconds, prompt)
         # In a short window it can miscount a repeated digit, and write 5555 for 555.
         if seconds < WHOLE_WINDOW and _REPEATED_DIGIT.search(text):
-            return self._read(samples, WHOLE_WINDOW)
+            return self._read(samples, WHOLE_WINDOW, prompt)
         return text
 
-    def _read(self, samples: Samples, seconds: float) -> str:
+    def _read(self, samples: Samples, seconds: float, prompt: str) -> str:
         limit = TOKENS_PER_SECOND * (1 + len(samples) // HEARING_RATE)
+        options = dict(self._options, max_length=limit)
         with self._one_at_a_time:
-            ids = self._model.generate(
-                encoder_outputs=self._encode(samples, seconds), max_length=limit, **self._options
-            )
+            if prompt:
+                prompt_ids = self._processor.get_prompt_ids(prompt, return_tensors="pt")
+                options["prompt_ids"] = prompt_ids.to(self._model.device)
+            ids = self._model.generate(encoder_outputs=self._encode(samples, seconds), **options)
         text = self._processor.decode(ids[0], skip_special_tokens=True, clean_up_tokenization_spaces=False)
         return _SOUND_NOTE.sub("", text).strip()
 
@@ -126,6 +139,11 @@ class Whisper:
             for layer in encoder.layers:
                 states = layer(states, None)
             return BaseModelOutput(encoder.layer_norm(states))
+
+
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    """transformers warns about the arguments that its own Whisper code passes on."""
+    return "begin_suppress_tokens" not in record.getMessage()
 
 
 class Espeak:

@@ -36,6 +36,10 @@ async def start_and_ask(folder, request):
         return yes, engine.usage.prompt_tokens - engine.usage.cached_tokens
 
 
+def edit(file, change):
+    file.write_text(change(file.read_text()))
+
+
 async def test_a_later_start_reads_only_the_question_and_answers_alike(folder, cache):
     fresh, whole = await start_and_ask(folder, TASK.request("a brick"))
     for file in cache.glob("*.prompt"):
@@ -60,8 +64,7 @@ async def test_it_serves_on_another_day_though_the_template_prints_the_date(fold
     class Later(date):
         today = classmethod(lambda cls: cls(2031, 5, 6))
 
-    source = Path(folder, "chat_template.jinja")
-    source.write_text("{{ strftime_now('%d %B %Y') }}" + source.read_text())
+    edit(Path(folder, "chat_template.jinja"), lambda text: "{{ strftime_now('%d %B %Y') }}" + text)
     await start_and_ask(folder, TASK.request("a plum"))
     monkeypatch.setattr(template, "date", Later)
     assert (await start_and_ask(folder, TASK.request("a fig")))[1] == len("\na fig\n")
@@ -76,7 +79,7 @@ async def test_a_file_that_no_longer_fits_is_not_used(folder, cache, change):
     elif change == "weights":
         os.utime(f"{folder}/model.safetensors", (0, 0))
     elif change == "config":
-        config.write_text(config.read_text().replace('"rope_theta": 10000', '"rope_theta": 500'))
+        edit(config, lambda text: text.replace('"rope_theta": 10000', '"rope_theta": 500'))
     else:
         os.truncate(next(cache.glob("*.prompt")), 1000)
     assert (await start_and_ask(folder, task.request("a plum")))[1] == whole

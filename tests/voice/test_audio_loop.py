@@ -114,6 +114,23 @@ async def test_a_recording_waits_for_a_slow_verdict(tmp_path, p_end, turns):
     assert sum(fact.type == "message" for fact in facts) == turns
 
 
+async def test_whisper_is_told_what_came_before_a_short_pause_only(voice_room, tmp_path):
+    class Recogniser(Whisper):
+        def __init__(self):
+            self.told = []
+
+        def __call__(self, samples, before=""):
+            self.told.append(before)
+            return f"Lee, part {len(self.told)}"
+
+    source = record(tmp_path / "in.wav", [(0, at, tone(400, 0.2, 16000)) for at in (0, 1, 3.2)], 16000, 1)
+    parts = replace(TONES, transcribe=Recogniser())
+    async with voice_room([]) as room:
+        with audio.open_recording(source) as recording:
+            await converse(room, recording, parts)
+    assert parts.transcribe.told == ["", "Lee, part 1", ""]
+
+
 async def test_markdown_is_not_read_aloud_but_other_marks_are(voice_room, tmp_path):
     def synthesise(text):
         said.append(text)
