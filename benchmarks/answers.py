@@ -5,7 +5,9 @@ Both sides have the default model and a warm cache. Only lines that both deal wi
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import mean, median
+from tempfile import TemporaryDirectory
 
 import anyio
 
@@ -14,9 +16,18 @@ from benchmarks.common import Rows, cost
 from benchmarks.exam.marking import Mark, Turn
 from chimein.engines import open_engine
 from chimein.engines.opening import CPU_MODEL
+from chimein.engines.token_level import load_template
 
 # People leave longer than this between lines. We read chatter meanwhile, and the plain bot does nothing.
 PAUSE_SECONDS = 0.5
+# llama.cpp offers tool calls only if the template shows past ones, which the default model's does not.
+CONTENT = '{%- set content = message.content if message.content is string else "" -%}'
+WITH_CALLS = """{%- set turn = namespace(text=content) -%}
+{%- for call in message.tool_calls or [] -%}
+{%- set named = {"name": call.function.name, "arguments": call.function.arguments} -%}
+{%- set turn.text = turn.text ~ "<tool_call>\\n" ~ (named | tojson) ~ "\\n</tool_call>" -%}
+{%- endfor -%}
+{%- set content = turn.text -%}"""
 
 
 def rows(ours: Sequence[Mark], peer: Sequence[Mark]) -> Rows:
@@ -49,11 +60,19 @@ async def _sit(player: str, url: str | None, limit: int | None, pause: float) ->
     return marks
 
 
+def sit_peer(file: Path, limit: int | None) -> list[Mark]:
+    with TemporaryDirectory() as folder:
+        template = Path(folder, "template.jinja")
+        source = load_template(CPU_MODEL).source or ""
+        template.write_text(source.replace(CONTENT, CONTENT + WITH_CALLS), encoding="utf-8")
+        options = ("--jinja", "--chat-template-file", str(template), "--parallel", "1")
+        with llama_cpp.serving(file, *options) as url:
+            return anyio.run(_sit, "plain", f"{url}/v1", limit, 0.0)
+
+
 def run(quick: bool) -> Rows:
     if (file := llama_cpp.gguf(CPU_MODEL, "Q4_K_M")) is None:
         print("Skipped answer_time and delegate_note: see benchmarks/llama_cpp.py.", file=sys.stderr)
         return {}
     limit = rooms.QUICK_CONVERSATIONS if quick else None
-    ours = anyio.run(_sit, "ours", None, limit, PAUSE_SECONDS)
-    with llama_cpp.serving(file, "--jinja", "--special", "--parallel", "1") as url:
-        return rows(ours, anyio.run(_sit, "plain", f"{url}/v1", limit, 0.0))
+    return rows(anyio.run(_sit, "ours", None, limit, PAUSE_SECONDS), sit_peer(file, limit))

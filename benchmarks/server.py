@@ -31,7 +31,7 @@ SERVE = (sys.executable, "-m", "chimein", "serve")
 
 
 @contextmanager
-def _running(*command: object) -> Iterator[int]:
+def running(*command: object) -> Iterator[int]:
     """Start a server on loopback. Its last argument is to be a free port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -70,11 +70,11 @@ def both_servers(store: Path) -> Iterator[tuple[int, int]]:
     """Our port and JoyVL's. Each server has its defaults, and both have one model."""
     python, code = joyvl_environment()
     joyvl = (python, "-m", "benchmarks.server_joyvl", code, "--host", "127.0.0.1")
-    with _running(sys.executable, "-m", "benchmarks.server_model") as model_port:
+    with running(sys.executable, "-m", "benchmarks.server_model") as model_port:
         url = f"http://127.0.0.1:{model_port}/v1"
         with (
-            _running(*SERVE, "--url", url, "--store", store, "--port") as ours,
-            _running(*joyvl, "--main-backend-url", url, "--port") as peer,
+            running(*SERVE, "--url", url, "--store", store, "--port") as ours,
+            running(*joyvl, "--main-backend-url", url, "--port") as peer,
         ):
             yield ours, peer
 
