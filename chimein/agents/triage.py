@@ -46,6 +46,7 @@ _TO_THE_ROOM = re.compile(
 )
 
 _HOW_TO = re.compile(r"(?:how|where) (?:do|can|should) (?:i|we) ", re.IGNORECASE)
+_ADVICE = re.compile(r"(?:^|[.!?,] )what should (?:i|we) [^.!?]*\??$", re.IGNORECASE)
 _CLOCK_WORDS = {"date", "day", "time", "year", "month"}
 
 
@@ -133,6 +134,9 @@ async def _kinds_of(
     kinds = await asking.KIND.choose(engine, asking.shown(text), only_scored=only_scored)
     if kinds and _HOW_TO.match(text):  # It names an action, but only asks to be told.
         return {**kinds, "lookup": kinds["lookup"] + kinds["action"], "action": 0.0}
+    # Taken for a possible action, the whole of a long answer would be held back for a check.
+    if kinds and kinds["action"] < 0.5 and _ADVICE.search(text[-200:]):
+        kinds = {**kinds, "general": kinds["general"] + kinds["action"], "action": 0.0}
     if kinds and question.names_person and PLAIN_QUESTION.match(text) and kinds["general"] < CLEARLY_GENERAL:
         # The model cannot tell that "nadia" is in the room, and would make her best time up.
         return {**kinds, "lookup": kinds["lookup"] + kinds["general"], "general": 0.0}

@@ -3,7 +3,7 @@
 import math
 import re
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 import anyio
@@ -65,18 +65,42 @@ class LineIndex:
         for start, end in _passages(message.text):
             if self._seqs and (self._seqs[-1], self._starts[-1]) >= (message.seq, start):
                 continue  # A call that was cancelled got this far.
-            words = keywords(text := message.text[start:end].lower())
-            keys = {key for word in words + keywords(message.speaker) for key in index_keys(word)}
-            self._postings.add(len(self._seqs), keys)
+            for column in (
+                self._starts,
+                self._ends,
+                self._sizes,
+                self._traits,
+                self._speakers,
+                self._wordings,
+            ):
+                column.append(0)
             self._seqs.append(message.seq)
-            self._starts.append(start)
-            self._ends.append(end)
-            self._sizes.append(len(words))
-            self._speakers.append(hash(message.speaker))
-            self._wordings.append(hash(text))
-            self._traits.append(_traits(text) if len(message.text) <= PASSAGE_CHARACTERS else 0)
+            self._fill(len(self._seqs) - 1, message, start, end)
             if not len(self._seqs) % PASSAGES_AT_ONCE:
                 await anyio.lowlevel.checkpoint()
+
+    def revise(self, message: Message) -> bool:
+        """Give a message's passages its new text. False if that needs more of them than it had."""
+        own = range(bisect_left(self._seqs, message.seq), bisect_right(self._seqs, message.seq))
+        spans = list(_passages(message.text))
+        if len(spans) > min(len(own), PASSAGES_AT_ONCE):
+            return False
+        self._postings.remove(own)
+        for passage, span in zip(own, spans, strict=False):
+            self._fill(passage, message, *span)
+        for passage in own[len(spans) :]:
+            # No word leads to it now, and a question is never taken for a reply or a correction.
+            self._traits[passage], self._wordings[passage] = _ASKS, 0
+        return True
+
+    def _fill(self, passage: int, message: Message, start: int, end: int) -> None:
+        words = keywords(text := message.text[start:end].lower())
+        keys = {key for word in words + keywords(message.speaker) for key in index_keys(word)}
+        self._postings.add(passage, keys)
+        self._starts[passage], self._ends[passage], self._sizes[passage] = start, end, len(words)
+        self._speakers[passage], self._wordings[passage] = hash(message.speaker), hash(text)
+        traits = _traits(text) if len(message.text) <= PASSAGE_CHARACTERS else 0
+        self._traits[passage] = traits | self._traits[passage] & _ANSWERED
 
     def note_answered(self, seq: int) -> None:
         """An agent answered this message, so the next person's line is not the reply to it."""

@@ -46,6 +46,10 @@ class Postings:
         for hashed in map(hash, words):
             insort(self._buckets[hashed % _BUCKETS], (hashed & _WORD_MASK) + passage)
 
+    def remove(self, passages: range) -> None:
+        for key, bucket in self._buckets.items():
+            self._buckets[key] = array("q", [each for each in bucket if each & _PASSAGE_MASK not in passages])
+
     def find(self, word: str, before: int) -> Hits:
         hashed = hash(word)
         return Hits(self._buckets[hashed % _BUCKETS], hashed & _WORD_MASK, before)

@@ -23,7 +23,7 @@ class Recall:
     It costs nothing until it is given a `seq` above 0. Each call raises `StoreError` if the store does.
     """
 
-    __slots__ = ("_edits", "_index", "_indexed", "_indexing", "_room", "_scanned", "_store")
+    __slots__ = ("_changed", "_edits", "_index", "_indexed", "_indexing", "_room", "_scanned", "_store")
 
     def __init__(self, store: Store, room: str) -> None:
         self._store = store
@@ -31,6 +31,8 @@ class Recall:
         self._indexed = 0
         self._index: LineIndex | None = None
         self._indexing: anyio.Lock | None = None
+        self._changed: tuple[int, ...] = ()
+        """Messages that the index may have in an earlier form."""
         self._edits: dict[int, int] = {}
         """For each edited message, by `seq`, that of its last edit."""
         self._scanned = 0
@@ -38,8 +40,8 @@ class Recall:
 
     def forget(self, seq: int) -> None:
         """The message at `seq` has been edited or deleted."""
-        if seq <= self._indexed or (self._indexing and self._indexing.locked()):
-            self._index, self._indexed = None, 0
+        if self._index:
+            self._changed += (seq,)
 
     async def find(self, id: str) -> Message | None:
         if message := await self._store.find_message(self._room, id):
@@ -68,12 +70,15 @@ class Recall:
 
     async def catch_up(self, upto: int) -> None:
         """Index the messages up to this `seq`. If that is cut short, the next call goes on from there."""
-        if self._indexed >= upto:
+        if self._indexed >= upto and not self._changed:
             return
         self._indexing = self._indexing or anyio.Lock(fast_acquire=True)
         async with self._indexing:
-            while self._indexed < upto:
+            while self._changed or self._indexed < upto:
                 index = self._index = self._index or LineIndex()
+                if self._changed:
+                    await self._revise(index, self._changed[0])
+                    continue
                 await self._find_edits()
                 limit = min(PAGE, upto - self._indexed)
                 if not (page := await self._store.read(self._room, self._indexed, limit, REPLAY_BYTES)):
@@ -83,9 +88,18 @@ class Recall:
                         await index.add(await self._current(fact))
                     elif isinstance(fact, Response | Delegation):
                         index.note_answered(fact.upto)
-                    if index is not self._index:  # It was forgotten meanwhile.
-                        break
                     self._indexed = fact.seq
+
+    async def _revise(self, index: LineIndex, seq: int) -> None:
+        """Where the index cannot follow a change, it is built again."""
+        is_sound = seq > self._indexed + 1  # The next message may have been indexed in part.
+        if seq <= self._indexed:
+            await self._find_edits()
+            for stored in await self._store.read(self._room, seq - 1, 1):
+                is_sound = isinstance(stored, Message) and index.revise(await self._current(stored))
+        self._changed = self._changed[1:]
+        if not is_sound:
+            self._index, self._indexed, self._changed = None, 0, ()
 
     async def look_up(self, question: str, upto: int) -> list[Message]:
         """The few lines up to this `seq` that bear on a question, oldest first and without their images.

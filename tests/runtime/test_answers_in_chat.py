@@ -213,3 +213,24 @@ async def test_a_name_late_in_a_question_calls(open_room, name, line):
 async def test_the_prompts_filler_does_not_open_a_reply(open_room, chunk, written, heard):
     async with open_room(Plain(written, chunk=chunk), Agent("Ada"), group=True) as room:
         assert said(await play(room, "lee: morning", "sam: ada capital of portugal?")) == [heard]
+
+
+@pytest.mark.parametrize(
+    ("text", "action", "is_checked"),
+    [
+        ("I dropped my phone in the bath. What should I do?", 0.4, False),
+        ("what should we bring", 0.2, False),
+        ("Order the toner. What should I do next?", 0.8, True),
+        ("what should I do? just sort it out", 0.2, True),
+    ],
+)
+async def test_advice_is_not_held_back_as_a_possible_action(open_room, text, action, is_checked):
+    class Doubtful(Plain):
+        async def score(self, request, choices):
+            asked.append(request.key.strip())
+            return [1 - action, 0.0, action, 0.0] if "recap" in choices else None
+
+    asked = []
+    async with open_room(Doubtful("Try rice.", claims="no"), Agent("Ada")) as room:
+        assert said(await play(room, f"sam: {text}")) == ["Try rice."]
+    assert ("claims" in asked) == is_checked

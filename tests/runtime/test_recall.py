@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from benchmarks.recall import ROOM, buried, is_found
 from benchmarks.recall_facts import FACTS
-from chimein.core.events import Message
+from chimein.core.events import Edited, Message
+from chimein.runtime.line_index import LineIndex
 from chimein.runtime.recall import MAX_LINES, Recall
 from chimein.stores import open_journal
 
@@ -126,3 +127,25 @@ async def test_going_through_a_history_of_photos_holds_few_of_them_at_once(tmp_p
         finally:
             tracemalloc.stop()
     assert peak < 10_000_000
+
+
+@pytest.mark.parametrize(
+    ("text", "is_rebuilt"),
+    [("", False), ("the shed opens with 9902", False), ("so so. " * 90 + "the shed opens with 9902", True)],
+)
+async def test_a_changed_line_is_found_by_its_new_words_alone(monkeypatch, text, is_rebuilt):
+    lines = messages(["sam: the safe opens with 4417", *SMALL_TALK, "lee: the gate key is under the pot"])
+    await (store := open_journal(None)).append(lines)
+    await (recall := Recall(store, "den")).catch_up(len(lines))
+    await store.append([Edited("den", 0.0, len(lines) + 1, id="1", of=1, speaker="sam", text=text)])
+    recall.forget(1)
+    built, begin = [], LineIndex.__init__
+    monkeypatch.setattr(LineIndex, "__init__", lambda *given: built.append(begin(*given)))
+
+    async def ask(question):
+        return " ".join(line.text for line in await recall.look_up(question, len(lines)))
+
+    assert await ask("which safe has 4417?") == ""
+    assert ("9902" in await ask("how does the shed open?")) == bool(text)
+    assert "pot" in await ask("where is the gate key?")
+    assert len(built) == is_rebuilt
