@@ -17,6 +17,8 @@ MAY_NOT_KNOW = "[You cannot look things up. If the chat does not answer the next
 ONLY_THE_CHAT = "[Answer the next line from the chat alone. Do not guess.]"
 CAN_DO = "[You can handle the next line yourself, so do it now.]"
 MAY_BE_BEYOND = "[If the next line needs private facts or an action, you cannot help with it.]"
+# Every hint has these words. A model that gives a hint as its reply says them too.
+_HINT_WORDS = "the next line"
 
 RECENT_EXCHANGES = 6
 
@@ -88,16 +90,22 @@ def without_refusals(request: Request) -> Request:
 
 async def checked(engine: Engine, caution: Caution, request: Request, reply: str) -> str:
     """The reply, or an honest one in its place."""
+    repeats_hint = all(_HINT_WORDS in text.casefold() for text in (caution.hint, reply))
     if caution.check == "action":
-        odds = await asking.CLAIMS.choose(engine, asking.shown(reply))
-        return "Sorry, I can't do that." if odds and odds["yes"] > 0.5 else reply
+        is_unfit = repeats_hint or await _claims_action(engine, reply)
+        return "Sorry, I can't do that." if is_unfit else reply
     prompt = " ".join(str(message["content"]) for message in request.messages).casefold()
     is_made_up = _has_new_figures(reply, prompt) or (
         caution.check == "facts" and await _has_new_facts(engine, reply, caution, prompt)
     )
-    if not is_made_up:
+    if not (is_made_up or repeats_hint):
         return reply
     return "I'm not sure." + f' The nearest thing said here was "{caution.nearest}".' * bool(caution.nearest)
+
+
+async def _claims_action(engine: Engine, reply: str) -> bool:
+    odds = await asking.CLAIMS.choose(engine, asking.shown(reply))
+    return odds is not None and odds["yes"] > 0.5
 
 
 def _has_new_figures(reply: str, prompt: str) -> bool:

@@ -59,20 +59,14 @@ class LineIndex:
         self._seqs, self._starts, self._ends = array("I"), array("I"), array("I")
         self._sizes, self._traits = array("H"), array("B")
         self._speakers, self._wordings = array("q"), array("q")
+        self._columns = self._starts, self._ends, self._sizes, self._traits, self._speakers, self._wordings
         self._postings = Postings()
 
     async def add(self, message: Message) -> None:
         for start, end in _passages(message.text):
             if self._seqs and (self._seqs[-1], self._starts[-1]) >= (message.seq, start):
                 continue  # A call that was cancelled got this far.
-            for column in (
-                self._starts,
-                self._ends,
-                self._sizes,
-                self._traits,
-                self._speakers,
-                self._wordings,
-            ):
+            for column in self._columns:
                 column.append(0)
             self._seqs.append(message.seq)
             self._fill(len(self._seqs) - 1, message, start, end)

@@ -1,6 +1,7 @@
 """The local loop: sound in, through a room, and sound out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import anyio
 import numpy as np
@@ -71,13 +72,15 @@ class _Loop:
 
     async def _let_models_catch_up(self) -> None:
         self._room.signal(Held(True))
-        while self._models_are_behind() and not self._room.closed:
-            if isinstance(self._device, Recording):
-                self._device.hold()
-            self.player.take(0)
-            await anyio.sleep(BLOCK_SECONDS)
-        if not self._room.closed:
-            self._room.signal(Held(False))
+        try:
+            while self._models_are_behind() and not self._room.closed:
+                if isinstance(self._device, Recording):
+                    self._device.hold()
+                self.player.take(0)
+                await anyio.sleep(BLOCK_SECONDS)
+        finally:  # The room may have another line.
+            with suppress(ChimeinError):
+                self._room.signal(Held(False))
 
     async def _exchange(self, block: Samples) -> None:
         channels = block.T if len(self.listeners) > 1 else [block.mean(axis=1)]

@@ -195,15 +195,10 @@ class Piper:
 
 def open_voice(name: str | None = None, language: str | None = "en") -> Synthesise:
     """`espeak-ng`, `espeak-ng:VOICE` or a Piper voice. By default, Piper for English if it is installed."""
-    if name is None:
-        english = language in ("en", None)
-        name = (
-            DEFAULT_PIPER
-            if english and find_spec("piper_tts")
-            else ESPEAK
-            if english
-            else f"{ESPEAK}:{language}"
-        )
+    if name is None and language in ("en", None):
+        name = DEFAULT_PIPER if find_spec("piper_tts") else ESPEAK
+    elif name is None:
+        name = f"{ESPEAK}:{language}"
     program, _, voice = name.partition(":")
     if program == ESPEAK:
         return Espeak(voice) if voice else Espeak()

@@ -234,3 +234,15 @@ async def test_advice_is_not_held_back_as_a_possible_action(open_room, text, act
     async with open_room(Doubtful("Try rice.", claims="no"), Agent("Ada")) as room:
         assert said(await play(room, f"sam: {text}")) == ["Try rice."]
     assert ("claims" in asked) == is_checked
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "heard"),
+    [
+        ("action", "I am not able to do what the next line asks.", "Sorry, I can't do that."),
+        ("lookup", "The chat does not answer the next line.", "I'm not sure."),
+    ],
+)
+async def test_a_hint_that_the_model_repeats_is_not_said(open_room, kind, written, heard):
+    async with open_room(model(written, kind=kind, can="no", claims="no"), ada()) as room:
+        assert said(await play(room, "sam: my parcel")) == [heard]
