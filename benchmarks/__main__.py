@@ -20,6 +20,7 @@ SUITES = (
     "voice",
     "rooms",
     "answers",
+    "delegate_note",
     "recall",
     "precision",
 )

@@ -11,12 +11,24 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
 import torch
 
+from chimein.engines import CPU_MODEL
+from chimein.engines.token_level import load_template
+
 START_SECONDS = 120
+# llama.cpp offers tool calls only if the template shows past ones, which the default model's does not.
+CONTENT = '{%- set content = message.content if message.content is string else "" -%}'
+WITH_CALLS = """{%- set turn = namespace(text=content) -%}
+{%- for call in message.tool_calls or [] -%}
+{%- set named = {"name": call.function.name, "arguments": call.function.arguments} -%}
+{%- set turn.text = turn.text ~ "<tool_call>\\n" ~ (named | tojson) ~ "\\n</tool_call>" -%}
+{%- endfor -%}
+{%- set content = turn.text -%}"""
 _direct = build_opener(ProxyHandler({}))
 
 
@@ -45,6 +57,16 @@ def serving(file: Path, *options: str) -> Iterator[str]:
             yield url
         finally:
             server.terminate()
+
+
+@contextmanager
+def serving_with_tools(file: Path) -> Iterator[str]:
+    """For the default model, with one conversation's cache."""
+    with TemporaryDirectory() as folder:
+        template, source = Path(folder, "template.jinja"), load_template(CPU_MODEL).source or ""
+        template.write_text(source.replace(CONTENT, CONTENT + WITH_CALLS), encoding="utf-8")
+        with serving(file, "--jinja", "--chat-template-file", str(template), "--parallel", "1") as url:
+            yield url
 
 
 def post(url: str, **body: Any) -> Any:

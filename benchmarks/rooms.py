@@ -54,9 +54,6 @@ async def play(
     bot, marks = conversation.bot, []
 
     def ask(name: str, question: str) -> str:
-        if not turn.ran:
-            turn.seconds_to_delegate = time.perf_counter() - began
-            turn.tokens_to_delegate = engine.usage.prompt_tokens - tokens
         turn.ran.append((name, question))
         return bot.delegates[name].answer(question)
 
@@ -65,7 +62,7 @@ async def play(
     async with PLAYERS[player](engine, bot, ask, **settings) as hear:
         for line in conversation.lines:
             await anyio.sleep(pause)
-            turn, tokens, began = Turn(), engine.usage.prompt_tokens, time.perf_counter()
+            turn, began = Turn(), time.perf_counter()
             try:
                 turn.said = [text.strip() for text in await hear(line.speaker, line.text) if text.strip()]
             except EngineError as error:

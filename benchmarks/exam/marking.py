@@ -31,10 +31,6 @@ class Turn:
     """Each real run of a delegate, as (name, question)."""
     error: str | None = None
     seconds: float = 0.0
-    seconds_to_delegate: float = 0.0
-    """Until the first delegate began to run, if one did."""
-    tokens_to_delegate: int = 0
-    """How many the model had been given by then."""
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,10 @@ def _tool(bot: Bot, name: str) -> dict[str, Any]:
     source = bot.delegates[name]
     description = source.description + " It changes something." * source.side_effects
     description += "".join(f' For example: "{example}"' for example in source.examples)
+    return tool_schema(name, description)
+
+
+def tool_schema(name: str, description: str) -> dict[str, Any]:
     question = {"type": "string", "description": "The whole question or request, in words."}
     parameters = {"type": "object", "properties": {"question": question}, "required": ["question"]}
     function = {"name": name, "description": description, "parameters": parameters}
