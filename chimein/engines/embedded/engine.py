@@ -114,7 +114,7 @@ class TransformersEngine(TokenEngine):
                 graphs=graphs,
                 context=context,
                 draft=small,
-                shelf=Shelf(weights) if int8.is_used_by(weights) else None,
+                shelf=Shelf(model, weights.config) if int8.is_used_by(weights) else None,
             )
         except ChimeinError:
             raise

@@ -29,6 +29,8 @@ MIDDLE = 128
 TYPICAL_ROWS = 16
 # The stride, padding, dilation and groups of a plain convolution.
 _PLAIN = ([1, 1], [0, 0], [1, 1], 1)
+# The output is neither scaled nor passed through another operation.
+_IN_FLOAT: tuple[object, ...] = (1.0, 0, torch.float32, "none", [], "")
 # Weights are rounded this many rows at a time, so that their wide copy stays in the processor's cache.
 CHUNK_ROWS = 64
 # As tensors, since torch would make one of a number on every call. Converting to an integer rounds down,
@@ -77,14 +79,13 @@ class Rounded:
         # Going by way of 16 bits is three times as fast as going straight to 8.
         levels = rows.add_(_SHIFT).short().byte()
         weights = (self.packed, self.scales, _zeros(len(self.scales)), self.offsets)
-        in_float = (1.0, 0, torch.float32, "none", [], "")
         if not BY_CONVOLUTION:
-            product: Tensor = torch.ops.onednn.qlinear_pointwise.default(levels, 1.0, 0, *weights, *in_float)
+            product: Tensor = torch.ops.onednn.qlinear_pointwise.default(levels, 1.0, 0, *weights, *_IN_FLOAT)
             return product
         # Each row is a pixel of one image, and its values are that pixel's channels.
         image = levels.view(1, 1, -1, rows.shape[-1]).permute(0, 3, 1, 2)
-        product = torch.ops.onednn.qconv_pointwise.default(image, 1.0, 0, *weights, *_PLAIN, *in_float)
-        return product.permute(0, 2, 3, 1).reshape(*rows.shape[:-1], -1)
+        product = torch.ops.onednn.qconv_pointwise.default(image, 1.0, 0, *weights, *_PLAIN, *_IN_FLOAT)
+        return torch.reshape(product.permute(0, 2, 3, 1), (*rows.shape[:-1], -1))
 
 
 @cache

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from transformers import PreTrainedModel
+from transformers import PreTrainedConfig
 
 from chimein.engines.embedded.cache_folder import CacheFolder, digest
 from chimein.engines.embedded.forward import Cache
@@ -21,9 +21,9 @@ SUFFIX = ".prompt"
 
 
 class Shelf:
-    def __init__(self, model: PreTrainedModel) -> None:
-        self._folder = CacheFolder(model.name_or_path)
-        self._arithmetic = digest(model.config.to_json_string(), transformers.__version__)
+    def __init__(self, model: str, config: PreTrainedConfig) -> None:
+        self._folder = CacheFolder(model)
+        self._arithmetic = digest(config.to_json_string(), transformers.__version__)
         self._settled: set[Path] = set()
         """Files that have been read, or that there has been an attempt to write."""
 
