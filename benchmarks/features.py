@@ -73,10 +73,13 @@ async def _over_http(config: Path, store: Path, times: Times) -> None:
         async with session.request(method, path, json=body or None) as reply:
             return await reply.json(content_type=None)
 
+    async def wait_for(type: str) -> None:
+        while (await events.receive_json(timeout=60))["type"] != type:
+            pass
+
     async def say(text: str, until: str) -> None:
         await call("POST", "messages", speaker="sam", text=text)
-        while (await events.receive_json(timeout=60))["type"] != until:
-            pass
+        await wait_for(until)
 
     with running(*SERVE, "--config", config, "--store", store, "--port") as port:
         base = f"http://127.0.0.1:{port}/v1/rooms/{ROOM}/"
@@ -88,8 +91,7 @@ async def _over_http(config: Path, store: Path, times: Times) -> None:
                 await say(ACTION, "response")
                 with times.of("approve"):
                     await say("yes", "result")
-                while (await events.receive_json(timeout=60))["type"] != "response":
-                    pass
+                await wait_for("response")
                 with times.of("schedule"):
                     await call("POST", "schedules", text="Tea.", after=3600)
                 with times.of("edit"):

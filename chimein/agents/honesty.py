@@ -17,7 +17,7 @@ MAY_NOT_KNOW = "[You cannot look things up. If the chat does not answer the next
 ONLY_THE_CHAT = "[Answer the next line from the chat alone. Do not guess.]"
 CAN_DO = "[You can handle the next line yourself, so do it now.]"
 MAY_BE_BEYOND = "[If the next line needs private facts or an action, you cannot help with it.]"
-# Every hint has these words. A model that gives a hint as its reply says them too.
+# Each hint above has these words. A model that gives one as its reply says them too.
 _HINT_WORDS = "the next line"
 
 RECENT_EXCHANGES = 6

@@ -103,3 +103,12 @@ async def test_a_folder_that_cannot_be_made_costs_only_time(folder, cache):
     cache.parent.touch()
     first = await start_and_ask(folder, TASK.request("a plum"))
     assert await start_and_ask(folder, TASK.request("a plum")) == first
+
+
+async def test_a_folder_that_is_read_only_still_serves(folder, monkeypatch):
+    def refuse(file):
+        raise PermissionError(file)
+
+    await start_and_ask(folder, TASK.request("a plum"))
+    monkeypatch.setattr(Path, "touch", refuse)
+    assert (await start_and_ask(folder, TASK.request("a fig")))[1] == len("\na fig\n")

@@ -54,7 +54,7 @@ class VoiceControl:
     def waits_for(self) -> WaitsFor:
         if any(each.awaits_verdict for each in self._utterances):
             return "verdict"
-        return None if all(each.harmless for each in self._utterances) else "people"
+        return None if self._utterances.are_harmless else "people"
 
     @property
     def playing_seq(self) -> int | None:
@@ -113,7 +113,7 @@ class VoiceControl:
         yield from self._look_ahead()
         waiting = self.reply is not None or any(seat.inbox for seat in self._context.state.seats.values())
         self._retelling.set_lull(not waiting and not self._utterances)
-        if not waiting or all(each.harmless for each in self._utterances):
+        if not waiting or self._utterances.are_harmless:
             self._held_since = None
         elif self._held_since is None:
             self._held_since = self._context.now
@@ -198,7 +198,7 @@ class VoiceControl:
         """Until they have kept an agent waiting for `max_hold`."""
         since = self._held_since
         patient = since is None or self._context.now < since + self._settings.max_hold
-        return patient and not all(each.harmless for each in self._utterances)
+        return patient and not self._utterances.are_harmless
 
     def _calls_for_pause(self, utterance: Utterance) -> bool:
         """A sound that has no words yet may be a cough, so the agent talks on through a short one."""

@@ -117,6 +117,11 @@ class Utterances:
     def __len__(self) -> int:
         return len(self._open)
 
+    @property
+    def are_harmless(self) -> bool:
+        """Whether all of them, if there are any, leave the floor with the agent."""
+        return all(each.harmless for each in self)
+
     def hear(
         self, signal: SpeechInput, now: float, *, thinking: bool, reply: Reply | None, asked: str
     ) -> None:

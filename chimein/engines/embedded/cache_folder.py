@@ -21,7 +21,8 @@ class CacheFolder:
     """One model's files. Their names change with anything that would change its rounded weights."""
 
     def __init__(self, model: str) -> None:
-        checkpoint = Path(cached_file(model, "config.json") or model).parent
+        # The model has just been loaded, so the hub need not be asked again.
+        checkpoint = Path(cached_file(model, "config.json", local_files_only=True) or model).parent
         files = [
             (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns)
             for file in sorted(checkpoint.iterdir())

@@ -4,6 +4,7 @@ On a CPU each takes seconds to read, and the first answers after a start would w
 nobody's words, so no room leaves a trace here.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -31,10 +32,11 @@ class Shelf:
         cache, file = PackedCache(), self._file(ids)
         try:
             cache.ids, cache.layers = list(ids), torch.load(file, weights_only=True)
-            file.touch()
         except Exception:  # A damaged file fails in many ways, and the cure for each is to write it again.
             self._settled.discard(file)
             return None
+        with suppress(OSError):  # A folder that is read-only still serves.
+            file.touch()
         self._settled.add(file)
         return cache
 
