@@ -11,7 +11,7 @@ from chimein.core.events import Fact
 STEPS = 500
 
 
-@pytest.mark.parametrize("seeds", [20, pytest.param(2000, marks=pytest.mark.live)])
+@pytest.mark.parametrize("seeds", [40, pytest.param(2000, marks=pytest.mark.live)])
 def test_the_promises_hold_after_every_step(seeds):
     kinds = Counter(type(fact) for seed in range(seeds) for fact in play(seed, STEPS))
     assert set(kinds) == set(get_args(Fact))
